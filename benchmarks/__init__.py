@@ -1,0 +1,1 @@
+"""Protocols and peers. Run each from the checkout, as in `python -m benchmarks.speed`."""

@@ -1,0 +1,1 @@
+"""Heads on embeddings. Knows no signals, files or sensors."""

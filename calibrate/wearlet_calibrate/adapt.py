@@ -1,0 +1,85 @@
+"""Adapt the head to a wearer's unlabelled signal."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wearlet_calibrate.fit import ridge_step
+from wearlet_calibrate.head import Floats, Head, softmax, with_one
+from wearlet_calibrate.population import Adaptation, Blend, Population
+
+MAX_WINDOWS = 1500
+ROUNDS = 5
+BALANCING_ROUNDS = 20
+ALIGN_SHARPNESS, BALANCE_SHARPNESS = 3.0, 6.0
+# Balancing assumes that every class occurs; with less than this of an even share, one may not.
+PRESENT_SHARE_OF_EVEN = 0.25
+
+
+def _neighbourhoods(population: Population, stretches: Sequence[Floats]) -> tuple[Floats, Floats]:
+    """Return whitened windows, and each one averaged with those around it in time."""
+    reach = population.tuning.overlap + 1
+    windows, averaged = [], []
+    for stretch in stretches:
+        whitened = population.whiten(stretch)
+        totals = np.cumsum(np.vstack([0 * whitened[:1], whitened]), axis=0)
+        index = np.arange(len(whitened))
+        start, end = np.maximum(index - reach, 0), np.minimum(index + reach + 1, len(whitened))
+        windows.append(whitened)
+        averaged.append((totals[end] - totals[start]) / (end - start)[:, None])
+    step = -(-sum(map(len, windows)) // MAX_WINDOWS)
+    return np.concatenate(windows)[::step], np.concatenate(averaged)[::step]
+
+
+def _rarity(points: Floats, classes: int) -> Floats:
+    """Weigh windows by how few are like them, so that an hour's sitting counts like a minute's."""
+    lengths = (points**2).sum(axis=1)
+    distances = lengths[:, None] + lengths - 2 * points @ points.T
+    crowd = np.exp(-distances / (np.quantile(distances[::7], 0.5 / classes) + 1e-6)).sum(axis=1)
+    return np.asarray(1 / crowd / (1 / crowd).sum())
+
+
+def adapt_weights(
+    population: Population, stretches: Sequence[Floats], method: Adaptation
+) -> tuple[Floats, Floats]:
+    """Return the weights, and the shift of all the wearer's classes in whitened space.
+
+    `align` removes that shift. `balance` then labels the signal so that each class gets an equal
+    part of its variety, and learns those labels: plain self-training only repeats its errors.
+    """
+    windows, averaged = _neighbourhoods(population, stretches)
+    classes = len(population.classes)
+    weight = _rarity(averaged, classes)
+    shift = np.zeros(windows.shape[1])
+    for _ in range(ROUNDS):
+        mass = (
+            softmax(with_one(averaged - shift) @ population.weights * ALIGN_SHARPNESS)
+            * weight[:, None]
+        )
+        totals = mass.sum(axis=0)[:, None]
+        moves = mass.T @ windows / (totals + 1e-12) - population.means
+        shift = (moves * totals / (totals + 0.1 / classes)).mean(axis=0)
+    weights = population.weights.copy()
+    weights[-1] -= shift @ weights[:-1]
+    inputs, context = with_one(windows), with_one(averaged)
+    shares = weight @ softmax(context @ weights * 2 * BALANCE_SHARPNESS)
+    if method == "balance" and shares.min() * classes > PRESENT_SHARE_OF_EVEN:
+        step, start = ridge_step(population, inputs, weight, Blend()), weights
+        for _ in range(ROUNDS):
+            labels = softmax(context @ weights * BALANCE_SHARPNESS)
+            for _ in range(BALANCING_ROUNDS):
+                labels = labels / (weight @ labels + 1e-12)
+                labels /= labels.sum(axis=1, keepdims=True)
+            weights = start + step @ (labels - inputs @ start)
+    return weights, shift
+
+
+def adapt_head(population: Population, stretches: Sequence[Floats]) -> Head:
+    """Return the head for unlabelled stretches, by the method that helped training wearers."""
+    trust, method = population.tuning.population, population.tuning.adaptation
+    if method == "none" or not stretches:
+        return population.head()
+    weights, shift = adapt_weights(population, stretches, method)
+    reaches = [trust.reach(index) for index in range(len(population.means))]
+    prototypes = np.vstack([population.means, population.means + shift])
+    return population.assemble(population.classes, weights, prototypes, 2 * reaches, trust)

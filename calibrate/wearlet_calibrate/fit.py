@@ -1,0 +1,122 @@
+"""Refit the head on a wearer's takes without forgetting the population."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from wearlet_calibrate.head import Floats, Head, with_one
+from wearlet_calibrate.population import Blend, Population
+from wearlet_calibrate.takes import Take
+
+# A take that must be learnt gains weight until this share of its windows is clearly right.
+LEARNT_SHARE = 0.9
+CLEAR_MARGIN = 0.3
+MAX_REWEIGHTINGS = 6
+# Classes with a share under this are too rare to be missed from a calibration.
+RARE_SHARE_OF_EVEN = 0.25
+MAX_PROTOTYPES_PER_CLASS = 6
+
+
+def ridge_step(population: Population, inputs: Floats, weight: Floats, blend: Blend) -> Floats:
+    """Return the matrix that turns the residuals at `inputs` into the change of the weights."""
+    weighted = inputs.T * weight
+    moments = weighted @ inputs + blend.replay * population.moments
+    return np.linalg.solve(moments + blend.pull * np.eye(len(moments)), weighted)
+
+
+def all_classes(population: Population, takes: Sequence[Take]) -> list[str]:
+    """Return the population's classes, then those that the takes add."""
+    return [*population.classes, *sorted({take.label for take in takes} - {*population.classes})]
+
+
+def missing_classes(population: Population, takes: Sequence[Take]) -> list[str]:
+    """Return the population's common classes that no take shows."""
+    shown = {take.label for take in takes}
+    return [
+        name
+        for name, share in zip(population.classes, population.shares, strict=False)
+        if name not in shown and share * len(population.classes) > RARE_SHARE_OF_EVEN
+    ]
+
+
+def blend_for(population: Population, takes: Sequence[Take]) -> Blend:
+    """Return the blend that proved best, on training wearers, for data like this."""
+    tuning = population.tuning
+    if not any(take.split_in_time(tuning.overlap) for take in takes):
+        return tuning.cautious
+    return tuning.partial if missing_classes(population, takes) else tuning.complete
+
+
+def fit_weights(population: Population, takes: Sequence[Take], blend: Blend) -> Floats:
+    """Return [size + 1, output] in whitened space: least squares on takes and population."""
+    inputs = with_one(population.whiten(np.concatenate([take.embeddings for take in takes])))
+    if not population.classes:
+        return _fit_value(population, takes, inputs, blend)
+    classes = all_classes(population, takes)
+    start = np.pad(population.weights, ((0, 0), (0, len(classes) - len(population.classes))))
+    take_class = np.array([classes.index(take.label) for take in takes])
+    sizes = np.array([len(take.embeddings) for take in takes])
+    # Each class weighs the same, however long it was shown; a short correction is not drowned.
+    take_weight = sizes**0.5 / np.bincount(take_class, sizes**0.5)[take_class] / len(classes)
+    take_of = np.repeat(np.arange(len(takes)), sizes)
+    wanted = np.eye(len(classes))[take_class[take_of]]
+    residuals = wanted - inputs @ start
+
+    def change(take_weight: Floats, residuals: Floats) -> Floats:
+        return ridge_step(population, inputs, (take_weight / sizes)[take_of], blend) @ residuals
+
+    weights = start + blend.strength * change(take_weight, residuals)
+    insisted = np.array([take.insisted for take in takes]) | (take_class >= len(population.classes))
+    # When every class is shown, one that is still mostly wrong is no accident either.
+    needed = np.where(insisted, LEARNT_SHARE, 0 if missing_classes(population, takes) else 0.5)
+    margin = np.where(insisted, CLEAR_MARGIN, 0)[take_of]
+    for _ in range(MAX_REWEIGHTINGS):
+        scores = inputs @ weights
+        right = (scores * wanted).sum(axis=1) - margin > (scores - 1e9 * wanted).max(axis=1)
+        unlearnt = np.bincount(take_of, right) / sizes < needed
+        if not unlearnt.any():
+            break
+        # Only these takes pull further; the others hold their ground.
+        weights = weights + change(take_weight, (wanted - scores) * unlearnt[take_of, None])
+        take_weight = take_weight * (1 + unlearnt)
+    return np.asarray(weights)
+
+
+def _fit_value(
+    population: Population, takes: Sequence[Take], inputs: Floats, blend: Blend
+) -> Floats:
+    values = np.concatenate([np.asarray(take.values) for take in takes])
+    residuals = values[:, None] - inputs @ population.weights
+    # An offset far beyond the usual error is the wearer's own, and holds for all their signal.
+    offset = float(np.median(residuals))
+    offset *= max(1 - population.tuning.value_noise**2 / (offset**2 + 1e-30), 0)
+    step = ridge_step(population, inputs, np.full(len(inputs), 1 / len(inputs)), blend)
+    weights = population.weights + blend.strength * step @ (residuals - offset)
+    weights[-1] += offset
+    return np.asarray(weights)
+
+
+def fit_head(population: Population, takes: Sequence[Take], blend: Blend | None = None) -> Head:
+    """Return a wearer's head. The same takes give the same head."""
+    if not takes:
+        return population.head()
+    tuning = population.tuning
+    blend = blend or blend_for(population, takes)
+    classes = all_classes(population, takes) if population.classes else []
+    prototypes, reaches = [], []
+    for index, name in enumerate(classes or [""]):
+        own = [take for take in takes if take.label == name][-MAX_PROTOTYPES_PER_CLASS:]
+        prototypes += [population.whiten(take.embeddings.mean(axis=0)) for take in own]
+        reaches += [tuning.personal.reach(index)] * len(own)
+        # A correction or a moment's take does not show all that the class can be.
+        shown = any(take.split_in_time(tuning.overlap) and not take.insisted for take in own)
+        if index < len(population.means) and not (shown and classes):
+            prototypes.append(population.means[index])
+            reaches.append(tuning.population.reach(index))
+    share = 1 - len(missing_classes(population, takes)) / max(len(population.classes), 1)
+    share = (share * blend.strength / max(tuning.complete.strength, blend.strength, 1e-9)) ** 2
+    sharpness = tuning.population.sharpness ** (1 - share) * tuning.personal.sharpness**share
+    trust = replace(tuning.personal if share > 0.5 else tuning.population, sharpness=sharpness)
+    weights = fit_weights(population, takes, blend)
+    return population.assemble(classes, weights, np.array(prototypes), reaches, trust)

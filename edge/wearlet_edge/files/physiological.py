@@ -1,0 +1,112 @@
+"""WFDB records and EDF files."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from wearlet_edge.errors import RecordingError, WearletError, import_extra
+from wearlet_edge.files.table import PIECE_ROWS, Column, Piece, ReadOptions, renamed
+from wearlet_edge.signal.labels import Intervals
+from wearlet_edge.signal.samples import Samples
+
+# The five beat classes of ANSI/AAMI EC57, from PhysioNet's annotation codes.
+BEAT_CLASSES = {
+    code: name
+    for name, codes in {
+        "normal": "NLRej",
+        "supraventricular": "AaJS",
+        "ventricular": "VE",
+        "fusion": "F",
+        "unclassified": "/fQ",
+    }.items()
+    for code in codes
+}
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", UserWarning)  # edfio only warns of a cut file
+            yield
+    except WearletError:
+        raise
+    except Exception as error:  # both libraries let any error of a damaged file through
+        raise RecordingError(f"cannot read {path}: {error}") from error
+
+
+class WfdbTable:
+    """A WFDB record, named by its .hea file. Beats in its .atr file become labels."""
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.name = str(path)
+        self._path = path
+        self._wfdb = import_extra("wfdb", "wfdb")
+        self._record = str(path.resolve().with_suffix(""))
+        with _reading(path):
+            header = self._wfdb.rdheader(self._record, rd_segments=True)
+            first = self._wfdb.rdrecord(self._record, sampto=header.sig_len and 1)
+            self._rate_hz = float(options.rate_hz or header.fs)
+            self._length = int(header.sig_len or first.sig_len)
+            columns = [Column(*pair) for pair in zip(first.sig_name, first.units, strict=True)]
+        self.columns = renamed(columns, options, self.name)
+
+    def clock_of(self, column: int) -> object:
+        return None
+
+    def read(self, columns: Sequence[int], with_labels: bool) -> Iterator[Piece]:
+        for start in range(0, self._length, 8 * PIECE_ROWS):
+            end = min(start + 8 * PIECE_ROWS, self._length)
+            with _reading(self._path):
+                record = self._wfdb.rdrecord(self._record, start, end, channels=list(columns))
+            time_s = np.arange(start, end) / self._rate_hz
+            yield Piece(Samples(time_s, record.p_signal.astype(np.float32)))
+
+    def annotations(self) -> Intervals | None:
+        if not self._path.with_suffix(".atr").exists():
+            return None
+        with _reading(self._path.with_suffix(".atr")):
+            marks = self._wfdb.rdann(self._record, "atr")
+        beats = [index for index, code in enumerate(marks.symbol) if code in BEAT_CLASSES]
+        time_s = (marks.sample[beats] - 0.5) / self._rate_hz
+        return Intervals(time_s, time_s, [BEAT_CLASSES[marks.symbol[index]] for index in beats])
+
+
+class EdfTable:
+    """An EDF or EDF+ file, timed from its start. Annotations with a duration become labels."""
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        import edfio
+
+        self.name = str(path)
+        self._path = path
+        with _reading(path):
+            self._edf = edfio.read_edf(path, lazy_load_data=True, header_encoding="latin-1")
+            if not self._edf.is_continuous:
+                raise RecordingError(f"{path} is discontinuous EDF+D. Convert it to EDF+C")
+            columns = [Column(s.label, s.physical_dimension or None) for s in self._edf.signals]
+        self.columns = renamed(columns, options, self.name)
+
+    def clock_of(self, column: int) -> object:
+        return self._edf.signals[column].sampling_frequency
+
+    def read(self, columns: Sequence[int], with_labels: bool) -> Iterator[Piece]:
+        signals = [self._edf.signals[column] for column in columns]
+        rate_hz = signals[0].sampling_frequency
+        length = self._edf.num_data_records * signals[0].samples_per_data_record
+        for start in range(0, length, PIECE_ROWS):
+            end = min(start + PIECE_ROWS, length)
+            span_s = start / rate_hz, min(end / rate_hz, self._edf.duration)
+            with _reading(self._path):
+                values = np.stack([signal.get_data_slice(*span_s) for signal in signals], axis=1)
+            yield Piece(Samples(np.arange(start, end) / rate_hz, values.astype(np.float32)))
+
+    def annotations(self) -> Intervals | None:
+        with _reading(self._path):
+            marks = [mark for mark in self._edf.annotations if mark.duration]
+        start_s = np.array([mark.onset for mark in marks])
+        end_s = start_s + [mark.duration for mark in marks]
+        return Intervals(start_s, end_s, [mark.text for mark in marks]) if marks else None

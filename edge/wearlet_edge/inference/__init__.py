@@ -1,0 +1,1 @@
+"""From a bundle and regular signal to decisions."""

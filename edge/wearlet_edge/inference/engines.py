@@ -1,0 +1,117 @@
+"""onnxruntime and LiteRT behind one interface: arrays to fill, a call, and arrays to read."""
+
+import ctypes
+import functools
+import importlib.util
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wearlet_edge.errors import BundleError
+
+LITERT, ONNXRUNTIME = "litert", "onnxruntime"
+_MODULES = {LITERT: ("ai_edge_litert", "tflite_runtime"), ONNXRUNTIME: ("onnxruntime",)}
+_ONNX_TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
+
+
+@dataclass(frozen=True)
+class Session:
+    """A graph bound to fixed buffers, so that a call copies and allocates nothing.
+
+    Input 0 is the samples and output 0 the frames; the others are state. All are [time, channel].
+    The arrays are valid only while the session lives.
+    """
+
+    inputs: list[np.ndarray]
+    outputs: list[np.ndarray]
+    invoke: Callable[[], object]
+
+
+@functools.cache
+def installed_module(engine: str) -> str | None:
+    """Return the package that provides an engine here, without importing it."""
+    return next((name for name in _MODULES[engine] if importlib.util.find_spec(name)), None)
+
+
+def open_session(engine: str, graph: bytes, samples: int) -> Session:
+    """Load a graph for calls of `samples` input steps, on one thread."""
+    try:
+        return (_open_litert if engine == LITERT else _open_onnxruntime)(graph, samples)
+    except Exception as error:  # onnxruntime's errors share no other base
+        raise BundleError(f"{engine} cannot run this model's encoder: {error}") from error
+
+
+def _open_litert(graph: bytes, samples: int) -> Session:
+    module = importlib.import_module(f"{installed_module(LITERT)}.interpreter")
+    interpreter = module.Interpreter(model_content=graph, num_threads=1)
+    first = interpreter.get_input_details()[0]
+    if first["shape"][2] != samples:
+        interpreter.resize_tensor_input(first["index"], [1, 1, samples, first["shape"][3]])
+    _without_banner(interpreter.allocate_tensors)
+    for detail in interpreter.get_input_details():
+        interpreter.tensor(detail["index"])().fill(0)
+    interpreter.invoke()  # output shapes and addresses are final only after a call
+
+    def view(detail: dict[str, Any]) -> np.ndarray:
+        # LiteRT refuses to run while its own views exist, for fear of a later reallocation.
+        # Nothing reallocates this interpreter, so view the same memory by its address.
+        tensor = interpreter.tensor(detail["index"])()
+        memory = (ctypes.c_byte * tensor.nbytes).from_address(tensor.ctypes.data)
+        memory.owner = interpreter  # type: ignore[attr-defined]
+        return np.frombuffer(memory, tensor.dtype).reshape(-1, tensor.shape[-1])
+
+    return Session(
+        [view(detail) for detail in interpreter.get_input_details()],
+        [view(detail) for detail in interpreter.get_output_details()],
+        interpreter.invoke,
+    )
+
+
+_banner_passed = False
+
+
+def _without_banner(allocate: Callable[[], None]) -> None:
+    """LiteRT announces XNNPACK once per process on file descriptor 2, and has no switch for it."""
+    global _banner_passed
+    if _banner_passed or sys.__stderr__ is None:
+        return allocate()
+    _banner_passed = True
+    saved, null = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    try:
+        os.dup2(null, 2)
+        return allocate()
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+        os.close(null)
+
+
+def _open_onnxruntime(graph: bytes, samples: int) -> Session:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    options.add_free_dimension_override_by_name("samples", samples)
+    # Without this, int8 products overflow on x86 processors that lack VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    feeds = {
+        spec.name: np.zeros(spec.shape, _ONNX_TYPES[spec.type]) for spec in session.get_inputs()
+    }
+    outputs = [np.array(output) for output in session.run(None, feeds)]
+    binding = session.io_binding()
+    wrap = onnxruntime.OrtValue.ortvalue_from_numpy
+    for name, array in feeds.items():
+        binding.bind_ortvalue_input(name, wrap(array))
+    for spec, array in zip(session.get_outputs(), outputs, strict=True):
+        binding.bind_ortvalue_output(spec.name, wrap(array))
+    return Session(
+        [array.reshape(-1, array.shape[-1]) for array in feeds.values()],
+        [array.reshape(-1, array.shape[-1]) for array in outputs],
+        functools.partial(session.run_with_iobinding, binding),
+    )

@@ -1,0 +1,1 @@
+"""Bluetooth LE sensors, real and simulated, through bleak. See docs/sensors.md."""

@@ -1,0 +1,171 @@
+"""A bleak backend straight on a simulated sensor: no radio and no D-Bus."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from bleak import BleakClient
+from bleak.backends.characteristic import BleakGATTCharacteristic
+from bleak.backends.client import BaseBleakClient, NotifyCallback
+from bleak.backends.service import BleakGATTService, BleakGATTServiceCollection
+from bleak.exc import BleakError
+
+from wearlet_edge.sensors.driver import Twin
+from wearlet_edge.signal.samples import Block, Signal
+
+MTU = 247
+# A recording's long pauses are not waited out.
+LONGEST_PAUSE_S = 1.0
+
+
+def in_packets(
+    blocks: Iterable[Block], rate_hz: float, per_packet: int
+) -> Iterator[tuple[float, int, Signal]]:
+    """Cut conditioned signal into (time of the last sample, number of the first, values)."""
+    held: Signal | None = None
+    start_s = zero_s = 0.0
+    first = sent = 0
+
+    def packet(values: Signal) -> tuple[float, int, Signal]:
+        return start_s + (sent + len(values) - 1) / rate_hz, first + sent, values
+
+    for block in blocks:
+        if held is None or block.fresh:
+            if held is not None and len(held):
+                yield packet(held)
+            start_s = block.start_s(rate_hz)
+            zero_s = start_s if held is None else zero_s
+            first, sent, held = round((start_s - zero_s) * rate_hz), 0, block.values[:0]
+        held = np.concatenate([held, block.values])
+        while len(held) >= per_packet:
+            yield packet(held[:per_packet])
+            held, sent = held[per_packet:], sent + per_packet
+    if held is not None and len(held):
+        yield packet(held)
+
+
+class SimulatedRadio:
+    """Plays conditioned signal through a twin, once. Its clock is the recording's own."""
+
+    real = False
+
+    def __init__(self, twin: Twin, blocks: Iterable[Block], rate_hz: float, speed: float) -> None:
+        self.speed = speed
+        self.ended = False
+        self.twin = twin
+        self._packets = in_packets(blocks, rate_hz, twin.samples_per_packet)
+        self._now_s: float | None = None
+        self._failure: Exception | None = None
+
+    def now_s(self) -> float:
+        if self._failure:
+            raise self._failure
+        return self._now_s or 0.0
+
+    def shown_s(self, steady_s: float) -> float:
+        return steady_s
+
+    async def connect(self, target: str, on_drop: Callable[[BleakClient], None]) -> BleakClient:
+        client = BleakClient(target, on_drop, backend=SimulatedBackend, radio=self)
+        await client.connect()
+        return client
+
+    async def play(self, notify: Callable[[str, bytes], None]) -> None:
+        """Send each packet when it is due."""
+        loop = asyncio.get_running_loop()
+        due_s = loop.time()
+        try:
+            for time_s, first, values in self._packets:
+                if self._now_s is not None:
+                    longest_s = LONGEST_PAUSE_S + 1 / self.speed
+                    due_s += min(max(time_s - self._now_s, 0) / self.speed, longest_s)
+                await asyncio.sleep(due_s - loop.time())
+                self._now_s = time_s
+                for characteristic, data in self.twin.encode(first, values):
+                    notify(characteristic, data)
+        except Exception as error:  # a bad row of the file: the link must hear of it
+            self._failure = error
+        self.ended = True
+
+
+class SimulatedBackend(BaseBleakClient):
+    """As much of GATT as a driver needs."""
+
+    def __init__(self, address: Any, radio: SimulatedRadio, **options: Any) -> None:
+        super().__init__(address, **options)
+        self._radio = radio
+        self._callbacks: dict[str, NotifyCallback] = {}
+        self._player: asyncio.Task[None] | None = None
+
+    @property
+    def mtu_size(self) -> int:
+        return MTU
+
+    @property
+    def is_connected(self) -> bool:
+        return self.services is not None
+
+    async def connect(self, pair: bool, **kwargs: Any) -> None:
+        twin = self._radio.twin
+        twin.connect()
+        self.services = BleakGATTServiceCollection()
+        service = BleakGATTService(None, 0, twin.service)
+        self.services.add_service(service)
+        for handle, (uuid, properties) in enumerate(twin.characteristics.items(), 1):
+            flags: Any = properties
+            self.services.add_characteristic(
+                BleakGATTCharacteristic(None, handle, uuid, flags, lambda: MTU - 3, service)
+            )
+
+    async def disconnect(self) -> None:
+        self.services = None
+        if self._player:
+            self._player.cancel()
+            await asyncio.wait([self._player])
+
+    async def pair(self, *args: Any, **kwargs: Any) -> None:
+        """A simulated sensor accepts anyone."""
+
+    async def unpair(self) -> None:
+        """A simulated sensor keeps no bond."""
+
+    async def read_gatt_char(
+        self, characteristic: BleakGATTCharacteristic, **kwargs: Any
+    ) -> bytearray:
+        return bytearray(self._radio.twin.read(characteristic.uuid))
+
+    async def write_gatt_char(
+        self, characteristic: BleakGATTCharacteristic, data: Any, response: bool
+    ) -> None:
+        for reply in self._radio.twin.write(characteristic.uuid, bytes(data)):
+            self._notify(*reply)
+        self._play_if_asked()
+
+    async def read_gatt_descriptor(self, descriptor: Any, **kwargs: Any) -> bytearray:
+        raise BleakError("a simulated sensor has no descriptors")
+
+    async def write_gatt_descriptor(self, descriptor: Any, data: Any) -> None:
+        raise BleakError("a simulated sensor has no descriptors")
+
+    async def start_notify(
+        self, characteristic: BleakGATTCharacteristic, callback: NotifyCallback, **kwargs: Any
+    ) -> None:
+        self._callbacks[characteristic.uuid] = callback
+        self._play_if_asked()
+
+    async def stop_notify(self, characteristic: BleakGATTCharacteristic) -> None:
+        self._callbacks.pop(characteristic.uuid, None)
+
+    def _play_if_asked(self) -> None:
+        if self._player is None and self._radio.twin.streaming:
+            self._player = asyncio.create_task(self._radio.play(self._notify))
+            self._player.add_done_callback(self._drop)
+
+    def _drop(self, player: "asyncio.Task[None]") -> None:
+        if self._disconnected_callback:
+            self._disconnected_callback()
+
+    def _notify(self, characteristic: str, data: bytes) -> None:
+        if callback := self._callbacks.get(characteristic):
+            callback(bytearray(data))

@@ -1,0 +1,90 @@
+"""The whole conditioning path, the same for training, files and live sensors."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wearlet_edge import units
+from wearlet_edge.errors import RecordingError
+from wearlet_edge.recipe import Recipe
+from wearlet_edge.signal.conditioner import Conditioner
+from wearlet_edge.signal.faults import count_clipped
+from wearlet_edge.signal.joiner import Joiner
+from wearlet_edge.signal.samples import Block, QualityReport, Samples, Signal
+
+# Live packets are too short to show where a sensor's rails are.
+CLIPPING_ROWS = 256
+
+
+def as_signal(samples: ArrayLike, recipe: Recipe) -> Signal:
+    """Check a caller's array. One row, or one channel, may come without its second axis."""
+    values = np.ascontiguousarray(samples, np.float32)
+    channels = len(recipe.channels)
+    if values.ndim == 1 and (channels == 1 or len(values) in (0, channels)):
+        values = values.reshape(-1, channels)
+    if values.ndim != 2 or values.shape[1] != channels:
+        raise RecordingError(
+            f"samples must be [time, channel] with the channels {', '.join(recipe.channels)}, "
+            f"not of shape {values.shape}"
+        )
+    return values
+
+
+class Feed(NamedTuple):
+    """Channels that share a clock: their places in the recipe, and factors to its units."""
+
+    name: str
+    channels: Sequence[int]
+    factors: Sequence[float]
+
+
+class Intake:
+    """Converts units, conditions each feed and joins the feeds on time."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        feeds: Sequence[Feed],
+        report: QualityReport,
+    ) -> None:
+        self._report = report
+        self._joiner = Joiner([feed.channels for feed in feeds])
+        self._factors = [
+            np.array(feed.factors, np.float32) if set(feed.factors) != {1} else None
+            for feed in feeds
+        ]
+        recipe_units = list(recipe.channels.values())
+        slow = [
+            all(
+                units.quantity(recipe_units[index]) in (None, "temperature", "pressure")
+                for index in feed.channels
+            )
+            for feed in feeds
+        ]
+        self._conditioners = [
+            Conditioner(recipe, feed.name, report, may_be_slow=may_be_slow and not all(slow))
+            for feed, may_be_slow in zip(feeds, slow, strict=True)
+        ]
+        self._needs_origin = len(feeds) > 1
+
+    def starved(self) -> int:
+        """Return the feed whose samples are needed next."""
+        return self._joiner.starved()
+
+    def push(self, feed: int, samples: Samples) -> list[Block]:
+        """Take samples of one feed; return the joined blocks that they complete."""
+        if self._needs_origin and len(stamped := samples.time_s[np.isfinite(samples.time_s)]):
+            self._needs_origin = False
+            for conditioner in self._conditioners:
+                conditioner.origin_s = float(stamped[0])
+        if len(samples.values) >= CLIPPING_ROWS:
+            self._report.clipped += count_clipped(samples.values)
+        if (factors := self._factors[feed]) is not None:
+            samples = Samples(samples.time_s, samples.values * factors)
+        return self._joiner.push(feed, self._conditioners[feed].push(samples))
+
+    def finish(self, feed: int) -> list[Block]:
+        """End a feed; return what was still waiting."""
+        return self._joiner.push(feed, self._conditioners[feed].finish())

@@ -1,0 +1,85 @@
+"""Signal before and after conditioning. Arrays are [time, channel] everywhere."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+Signal = NDArray[np.float32]
+Times = NDArray[np.float64]
+
+
+def tiles(signal: Signal, length: int) -> Signal:
+    """View a signal as [tile, time, channel], without what is left over at the end."""
+    return signal[: len(signal) // length * length].reshape(-1, length, signal.shape[1])
+
+
+def spans(signal: Signal, length: int, step: int) -> Signal:
+    """View a signal as overlapping [span, time, channel]."""
+    if len(signal) < length:
+        return np.empty((0, length, signal.shape[1]), signal.dtype)
+    return sliding_window_view(signal, length, axis=0)[::step].transpose(0, 2, 1)
+
+
+class Samples(NamedTuple):
+    """Samples as a file or a sensor gives them, in the recipe's units. NaN means missing."""
+
+    time_s: Times
+    values: Signal
+
+
+class Block(NamedTuple):
+    """Samples at the recipe's rate: the first lies `first` periods after `origin_s`.
+
+    `fresh` marks the first block after a gap. No window may reach back across it. `clock_row` is
+    the source's row, counting complete ones, at which its clock last jumped back.
+    """
+
+    origin_s: float
+    first: int
+    values: Signal
+    fresh: bool
+    clock_row: int = 0
+
+    def start_s(self, rate_hz: float) -> float:
+        """Return the time of the first sample."""
+        return self.origin_s + self.first / rate_hz
+
+
+def unbroken_runs(blocks: Iterable[Block]) -> list[Block]:
+    """Merge blocks that follow on."""
+    runs: list[list[Block]] = []
+    for block in blocks:
+        runs += [[]] if block.fresh or not runs else []
+        runs[-1].append(block)
+    return [run[0]._replace(values=np.concatenate([b.values for b in run])) for run in runs]
+
+
+@dataclass
+class QualityReport:
+    """What conditioning found in a source, in rows of that source."""
+
+    rows: int = 0
+    repeated: int = 0
+    bridged: int = 0
+    clipped: int = 0
+    gaps: int = 0
+    missing_s: float = 0.0
+    clock_jumps: int = 0
+    rate_hz: float | None = None
+    faulty_channels: dict[str, str] = field(default_factory=dict)
+
+    def findings(self) -> list[str]:
+        """Return a phrase for each thing that was not in order."""
+        phrases = [
+            (self.repeated, f"{self.repeated} repeated or out-of-order rows dropped"),
+            (self.bridged, f"{self.bridged} missing samples bridged"),
+            (self.gaps, f"{self.missing_s:.1f} s missing in {self.gaps} gap(s)"),
+            (self.clock_jumps, f"the clock jumped back {self.clock_jumps} time(s)"),
+            (self.clipped, f"{self.clipped} values clipped"),
+        ]
+        faults = [f"{name} was {fault} at times" for name, fault in self.faulty_channels.items()]
+        return [phrase for count, phrase in phrases if count] + faults

@@ -1,0 +1,70 @@
+"""The units of wearable sensors, as people spell them.
+
+A general units library reads `g` as gram and `mg` as milligram, and takes longer to import than
+the gateway takes to start.
+"""
+
+import math
+import unicodedata
+
+GRAVITY_M_S2 = 9.80665
+ACCELERATION = "acceleration"
+ROTATION = "rotation"
+TIME = "time"
+
+# Per quantity: the size of each unit in the first one, then its spellings.
+_SPELLINGS: dict[str, list[tuple[float, str]]] = {
+    ACCELERATION: [
+        (1, "m/s2 m/s/s ms-2 m/sec2 mps2"),
+        (GRAVITY_M_S2, "g gs g's"),
+        (GRAVITY_M_S2 / 1000, "mg milli-g millig"),
+        (GRAVITY_M_S2 / 64, "g/64 1/64g"),
+        (0.01, "cm/s2"),
+        (0.3048, "ft/s2"),
+    ],
+    ROTATION: [
+        (1, "rad/s rad/sec rads-1 radians/s radian/s"),
+        (math.pi / 180, "deg/s deg/sec dps °/s °/sec degrees/s degree/s degs-1"),
+        (math.pi / 180_000, "mdps mdeg/s"),
+        (math.pi / 30, "rpm"),
+    ],
+    "voltage": [(1, "v volt volts"), (1e-3, "mv"), (1e-6, "uv"), (1e-9, "nv")],
+    "magnetic field": [(1, "ut"), (1e-3, "nt"), (1e3, "mt"), (100, "gauss")],
+    "pressure": [(1, "pa"), (100, "hpa mbar"), (1e3, "kpa"), (133.322, "mmhg")],
+    "temperature": [(1, "°c degc c celsius")],
+    "count": [(1, "count counts raw lsb adu au a.u. nu")],
+    TIME: [
+        (1, "s sec secs second seconds"),
+        (1e-3, "ms msec millis milliseconds"),
+        (1e-6, "us microseconds"),
+        (1e-9, "ns nanoseconds"),
+        (60, "min minutes"),
+        (3600, "h hours"),
+    ],
+}
+_UNITS = {
+    spelling: (quantity, size)
+    for quantity, rows in _SPELLINGS.items()
+    for size, spellings in rows
+    for spelling in spellings.split()
+}
+
+
+def _plain(unit: str) -> str:
+    text = unicodedata.normalize("NFKC", unit).casefold()
+    return text.translate(str.maketrans("μ−", "u-", " ^*·"))
+
+
+def quantity(unit: str) -> str | None:
+    """Return what a unit measures, or None for one that wearlet does not know."""
+    known = _UNITS.get(_plain(unit))
+    return known[0] if known else None
+
+
+def factor(source: str, target: str) -> float | None:
+    """Return what turns values in `source` into `target`, or None if nothing does."""
+    if _plain(source) == _plain(target):
+        return 1.0
+    if quantity(source) is None or quantity(source) != quantity(target):
+        return None
+    return _UNITS[_plain(source)][1] / _UNITS[_plain(target)][1]

@@ -1,0 +1,1 @@
+"""A wearer's own data: the store, and calibration from stored signal."""

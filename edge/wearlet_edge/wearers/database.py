@@ -1,0 +1,99 @@
+"""The one SQLite file that holds all wearers' data. docs/formats.md has the schema's rules."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wearlet_edge.errors import WearerError
+
+FORMAT_VERSION = 1
+FILE_NAME = "wearlet.db"
+BUSY_TIMEOUT_S = 20.0
+
+# AUTOINCREMENT: the id of a forgotten wearer must never come to mean someone else.
+_SCHEMA = """
+CREATE TABLE wearers (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE);
+CREATE TABLE changes (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    wearer INTEGER NOT NULL REFERENCES wearers ON DELETE CASCADE,
+    task TEXT NOT NULL, kind TEXT NOT NULL, time_s REAL NOT NULL, summary TEXT NOT NULL);
+CREATE TABLE takes (
+    id INTEGER PRIMARY KEY,
+    change INTEGER NOT NULL REFERENCES changes ON DELETE CASCADE,
+    digest TEXT NOT NULL, label TEXT NOT NULL, role TEXT NOT NULL, seconds REAL NOT NULL,
+    data BLOB NOT NULL);
+CREATE INDEX takes_by_change ON takes (change);
+CREATE TABLE heads (
+    wearer INTEGER NOT NULL REFERENCES wearers ON DELETE CASCADE,
+    task TEXT NOT NULL, key TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (wearer, task));
+"""
+
+
+def home_folder(home: Path | str | None = None) -> Path:
+    """Return `home`, or else WEARLET_HOME, or else the platform's folder for user data."""
+    if chosen := home or os.environ.get("WEARLET_HOME"):
+        return Path(chosen).expanduser()
+    from platformdirs import user_data_path
+
+    return user_data_path("wearlet", appauthor=False)
+
+
+class Database:
+    """Opens the file for each transaction, so that it can be shared by threads and processes."""
+
+    def __init__(self, home: Path | str | None = None) -> None:
+        self.path = home_folder(home) / FILE_NAME
+        self._current = threading.local()
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+        """All or nothing. One begun inside another is part of it. Reading creates no file."""
+        if connection := getattr(self._current, "connection", None):
+            yield connection
+            return
+        with self.connection(create=write) as connection:
+            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            self._current.connection = connection
+            try:
+                yield connection
+                connection.execute("COMMIT")
+            finally:
+                self._current.connection = None
+
+    @contextmanager
+    def connection(self, *, create: bool) -> Iterator[sqlite3.Connection]:
+        """Open the file, or an empty stand-in if there is none and `create` is false."""
+        if create and not self.path.exists():
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.path.touch(mode=0o600)  # SQLite gives its journal the same mode
+        location = self.path if self.path.exists() else ":memory:"
+        connection = None
+        try:
+            connection = sqlite3.connect(location, timeout=BUSY_TIMEOUT_S, isolation_level=None)
+            self._prepare(connection)
+            yield connection
+        except sqlite3.Error as error:
+            raise WearerError(f"cannot use the wearer database {self.path}: {error}") from error
+        finally:
+            if connection:
+                connection.close()
+
+    def _prepare(self, connection: sqlite3.Connection) -> None:
+        for setting in ("foreign_keys = ON", "secure_delete = ON", "synchronous = FULL"):
+            connection.execute(f"PRAGMA {setting}")
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            raise WearerError(
+                f"{self.path} has format version {version}. Upgrade wearlet to use it"
+            )
+        if version == 0:
+            connection.execute("BEGIN IMMEDIATE")
+            # Another process may have got here first.
+            if connection.execute("PRAGMA user_version").fetchone() == (0,):
+                for statement in _SCHEMA.split(";"):
+                    connection.execute(statement)
+                connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            connection.execute("COMMIT")

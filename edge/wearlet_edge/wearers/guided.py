@@ -1,0 +1,167 @@
+"""Record takes from a live sensor, one class at a time."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from wearlet_edge.errors import SensorError
+from wearlet_edge.sensors.tap import Tap
+from wearlet_edge.signal.labels import Segment
+from wearlet_edge.signal.samples import Block
+from wearlet_edge.signal.scale import check_scale
+from wearlet_edge.wearers.personal import Calibration, Personaliser
+from wearlet_edge.wearers.store import PENDING, Change
+from wearlet_edge.wearers.stored_take import StoredTake
+
+COUNTDOWN_S = 3.0
+TAKE_S = 10.0
+
+log = logging.getLogger("wearlet")
+
+
+def take_seconds(window_s: float) -> float:
+    """Return a take's usual length: enough windows to hold some out."""
+    return max(min(TAKE_S, 15 * window_s), 3 * window_s)
+
+
+class TakeRecorder:
+    """Counts down and then records, by the signal's own clock. A gap starts the take again."""
+
+    def __init__(self, label: str, seconds: float, rate_hz: float) -> None:
+        self.label = label
+        self._rate_hz = rate_hz
+        self._countdown = round(COUNTDOWN_S * rate_hz)
+        self._wanted = round(seconds * rate_hz)
+        self._parts: list[np.ndarray] = []
+
+    @property
+    def progress(self) -> tuple[str, float]:
+        """The phase (`countdown`, `recording` or `done`), and its remaining seconds."""
+        if self._countdown:
+            return "countdown", self._countdown / self._rate_hz
+        left = max(self._wanted - sum(map(len, self._parts)), 0)
+        return "recording" if left else "done", left / self._rate_hz
+
+    def push(self, blocks: Sequence[Block]) -> Segment | None:
+        """Take signal; return the take once it is complete."""
+        for block in blocks:
+            if block.fresh:
+                self._parts.clear()
+            self._parts.append(block.values[self._countdown :])
+            self._countdown = max(self._countdown - len(block.values), 0)
+            if self.progress[0] == "done":
+                values = np.concatenate(self._parts)[: self._wanted]
+                return Segment(0.0, values, np.zeros(len(values), np.int32), [self.label])
+        return None
+
+
+class PendingTakes:
+    """Finished takes wait in the store, so that not even a power cut loses them."""
+
+    def __init__(self, personaliser: Personaliser) -> None:
+        self._personaliser = personaliser
+        self._store, self._wearer = personaliser.store, personaliser.wearer
+        self._recipe = personaliser.runtime.recipe
+
+    def changes(self) -> list[Change]:
+        """Return the waiting takes, one to a change."""
+        changes = self._store.changes(self._wearer)
+        return [c for c in changes if (c.kind, c.task) == (PENDING, self._recipe.name)]
+
+    def keep(self, take: Segment) -> None:
+        """Keep a take, in place of an earlier one of its class."""
+        profile = self._personaliser.runtime.manifest.profile
+        check_scale(self._recipe, "the sensor", profile, [take.values])
+        with self._store.database.transaction(write=True):
+            self.drop(take.names[0])
+            stored = StoredTake.of(take, self._recipe, "labelled")
+            self._store.add(self._wearer, self._recipe.name, PENDING, stored.label, [stored])
+
+    def drop(self, label: str | None = None) -> None:
+        """Discard the take of one class, or all."""
+        for change in self.changes():
+            if label in (None, change.summary):
+                self._store.remove(change)
+
+    def conclude(self, *, insist: bool = False) -> Calibration:
+        """Calibrate on the waiting takes. Those set aside keep waiting, to be redone or insisted on."""
+        with self._store.database.transaction(write=True):
+            takes = [take for change in self.changes() for take in self._store.takes_of(change)]
+            if not takes:
+                return Calibration(False, "no take was finished")
+            segments = [segment for take in takes for segment in take.segments(self._recipe)]
+            result = self._personaliser.calibrate(segments, insist=insist)
+            doubted = {take.label.casefold() for take in result.set_aside}
+            for take in takes:
+                if result.adopted and take.label.casefold() not in doubted:
+                    self.drop(take.label)
+        return result
+
+
+class Guide(Protocol):
+    """Talks to the wearer during a guided calibration."""
+
+    def ready(self, label: str) -> bool:
+        """Announce a class; return False to skip it."""
+
+    def progress(self, label: str, phase: str, left_s: float) -> None:
+        """Show the countdown or the recording."""
+
+    def satisfied(self, label: str) -> bool:
+        """Return False to redo the take that just ended."""
+
+    def insists(self, result: Calibration) -> bool:
+        """Return True to learn the takes that were set aside or declined all the same."""
+
+
+def guided_calibration(
+    personaliser: Personaliser,
+    tap: Tap[Block],
+    classes: Sequence[str],
+    seconds: float,
+    guide: Guide,
+) -> Calibration:
+    """Prompt for each class, and calibrate on the takes that were finished."""
+    pending = PendingTakes(personaliser)
+    rate_hz = personaliser.runtime.recipe.rate_hz
+    batches = iter(tap)
+    next(batches, None)  # no prompt before the sensor is there
+    personaliser.store.id_of(personaliser.wearer, create=True)
+    finished = {change.summary for change in pending.changes()}
+    if finished:
+        log.warning(
+            "Keeping the takes of an interrupted calibration: %s", ", ".join(sorted(finished))
+        )
+    try:
+        for label in classes:
+            while label not in finished and guide.ready(label):
+                for _ in range(tap.waiting()):
+                    next(batches, None)
+                pending.keep(
+                    _record(TakeRecorder(label, seconds, rate_hz), batches, guide.progress)
+                )
+                if guide.satisfied(label):
+                    break
+                pending.drop(label)
+    except (KeyboardInterrupt, SensorError) as error:
+        log.warning("Stopped early (%s); using the finished takes", str(error) or "interrupted")
+    result = pending.conclude()
+    if pending.changes() and guide.insists(result):
+        result = pending.conclude(insist=True)
+    pending.drop()
+    return result
+
+
+def _record(
+    recorder: TakeRecorder,
+    batches: Iterator[Sequence[Block]],
+    show: Callable[[str, str, float], None],
+) -> Segment:
+    for blocks in batches:
+        take = recorder.push(blocks)
+        show(recorder.label, *recorder.progress)
+        if take:
+            return take
+    raise SensorError("the signal ended")

@@ -1,0 +1,175 @@
+"""Wearers, the changes made to their calibration, and the takes that each change added."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from wearlet_calibrate.arrays import pack, unpack
+from wearlet_calibrate.head import Head
+from wearlet_edge.errors import WearerError
+from wearlet_edge.wearers.database import Database
+from wearlet_edge.wearers.stored_take import StoredTake
+
+MAX_NAME_CHARACTERS = 100
+# A head is fitted on the newest takes of each class, so its cost is bounded.
+TAKES_PER_CLASS = 16
+# Older takes are kept only as long as one of this many undos could bring them back.
+UNDOABLE_CHANGES = 20
+# Finished takes of a guided calibration wait under this kind until they are judged.
+PENDING = "pending"
+
+
+class Change(NamedTuple):
+    """One calibration, correction or adaptation. `takes` gives (label, seconds) of each."""
+
+    id: int
+    task: str
+    kind: str
+    time_s: float
+    summary: str
+    takes: list[tuple[str, float]]
+
+
+class WearerStore:
+    """Each method is one transaction. `task` is a recipe's name."""
+
+    def __init__(self, home: Path | str | None = None) -> None:
+        self.database = Database(home)
+
+    def names(self) -> list[str]:
+        """Return all wearers."""
+        with self.database.transaction() as db:
+            return [name for (name,) in db.execute("SELECT name FROM wearers ORDER BY name")]
+
+    def id_of(self, wearer: str, *, create: bool = False) -> int:
+        """Return a wearer's id. An unknown one is created, or else an error."""
+        if not (0 < len(wearer) <= MAX_NAME_CHARACTERS and wearer.isprintable() and wearer.strip()):
+            raise WearerError(f"a wearer's name is 1 to {MAX_NAME_CHARACTERS} printable characters")
+        with self.database.transaction(write=create) as db:
+            if row := db.execute("SELECT id FROM wearers WHERE name = ?", [wearer]).fetchone():
+                return int(row[0])
+            if create:
+                return db.execute("INSERT INTO wearers (name) VALUES (?)", [wearer]).lastrowid or 0
+        raise WearerError(
+            f"unknown wearer '{wearer}' in {self.database.path}. `wearlet calibrate` creates one, "
+            "and `wearlet wearer list` shows who there is"
+        )
+
+    def changes(self, wearer: str) -> list[Change]:
+        """Return a wearer's changes, oldest first."""
+        with self.database.transaction() as db:
+            rows = db.execute(
+                "SELECT id, task, kind, time_s, summary FROM changes WHERE wearer = ? ORDER BY id",
+                [self.id_of(wearer)],
+            ).fetchall()
+            takes = "SELECT label, seconds FROM takes WHERE change = ? ORDER BY id"
+            return [Change._make([*row, db.execute(takes, row[:1]).fetchall()]) for row in rows]
+
+    def in_use(self, wearer: str, task: str, up_to_change: float = float("inf")) -> dict[int, str]:
+        """Return the digests of the takes that the head is fitted on, by id, oldest first."""
+        with self.database.transaction() as db:
+            rows = db.execute(
+                "SELECT takes.id, digest, role, label FROM takes JOIN changes ON change = changes.id "
+                "WHERE wearer = ? AND task = ? AND kind != ? AND change <= ? ORDER BY takes.id DESC",
+                [self.id_of(wearer), task, PENDING, up_to_change],
+            ).fetchall()
+        # Corrections have their own allowance, so that they never push the calibration out.
+        counts: Counter[tuple[str, str]] = Counter()
+        used = {}
+        for take_id, digest, role, label in rows:
+            counts[role, label] += 1
+            if counts[role, label] <= TAKES_PER_CLASS:
+                used[take_id] = f"{digest}:{role}"
+        return dict(reversed(used.items()))
+
+    def take(self, take_id: int) -> StoredTake:
+        """Read one take."""
+        with self.database.transaction() as db:
+            (data,) = db.execute("SELECT data FROM takes WHERE id = ?", [take_id]).fetchone()
+        return unpack(data, StoredTake)
+
+    def takes_of(self, change: Change) -> list[StoredTake]:
+        """Read the takes that a change added."""
+        with self.database.transaction() as db:
+            rows = db.execute("SELECT data FROM takes WHERE change = ? ORDER BY id", [change.id])
+            return [unpack(data, StoredTake) for (data,) in rows]
+
+    def add(
+        self,
+        wearer: str,
+        task: str,
+        kind: str,
+        summary: str,
+        takes: Sequence[StoredTake],
+        time_s: float | None = None,
+    ) -> None:
+        """Record a change, and drop takes that are out of use and beyond undoing."""
+        with self.database.transaction(write=True) as db:
+            wearer_id = self.id_of(wearer, create=True)
+            change = db.execute(
+                "INSERT INTO changes (wearer, task, kind, time_s, summary) VALUES (?, ?, ?, ?, ?)",
+                [wearer_id, task, kind, time_s or time.time(), summary],
+            ).lastrowid
+            db.executemany(
+                "INSERT INTO takes (change, digest, label, role, seconds, data) VALUES (?,?,?,?,?,?)",
+                [(change, t.digest, t.label, t.role, t.seconds, pack(t)) for t in takes],
+            )
+            own = "SELECT id FROM changes WHERE wearer = ? AND task = ? AND kind != ?"
+            keys = [wearer_id, task, PENDING]
+            old = db.execute(
+                f"{own} ORDER BY id DESC LIMIT 1 OFFSET {UNDOABLE_CHANGES}", keys
+            ).fetchone()
+            if old:
+                kept = self.in_use(wearer, task, old[0])
+                rows = db.execute(
+                    f"SELECT id FROM takes WHERE change IN ({own} AND id <= ?)", [*keys, *old]
+                )
+                db.executemany(
+                    "DELETE FROM takes WHERE id = ?",
+                    [r for r in rows.fetchall() if r[0] not in kept],
+                )
+                db.execute(
+                    f"DELETE FROM changes WHERE id IN ({own}) AND id NOT IN (SELECT change FROM takes)",
+                    keys,
+                )
+
+    def remove(self, change: Change) -> None:
+        """Delete a change with its takes, and the head that was fitted on them."""
+        with self.database.transaction(write=True) as db:
+            owner = "SELECT wearer, task FROM changes WHERE id = ? AND kind != ?"
+            db.execute(f"DELETE FROM heads WHERE (wearer, task) IN ({owner})", [change.id, PENDING])
+            db.execute("DELETE FROM changes WHERE id = ?", [change.id])
+
+    def undo(self, wearer: str, task: str | None = None) -> Change:
+        """Take back the latest change, of one task if given, and return it."""
+        self.id_of(wearer)
+        with self.database.transaction(write=True):
+            changes = [change for change in self.changes(wearer) if task in (None, change.task)]
+            if not changes:
+                raise WearerError(f"'{wearer}' has no calibration to undo")
+            self.remove(changes[-1])
+        return changes[-1]
+
+    def cached_head(self, wearer: str, task: str, key: str) -> Head | None:
+        """Return the stored head, if it was fitted for this very model and these takes."""
+        with self.database.transaction() as db:
+            query = "SELECT data FROM heads WHERE wearer = ? AND task = ? AND key = ?"
+            row = db.execute(query, [self.id_of(wearer), task, key]).fetchone()
+        return unpack(row[0], Head) if row else None
+
+    def cache_head(self, wearer: str, task: str, key: str, head: Head) -> None:
+        """Store a head in place of the task's last."""
+        with self.database.transaction(write=True) as db:
+            row = [self.id_of(wearer), task, key, pack(head)]
+            db.execute("INSERT OR REPLACE INTO heads VALUES (?, ?, ?, ?)", row)
+
+    def forget(self, wearer: str) -> None:
+        """Delete a wearer, and leave none of their bytes in the database's files."""
+        wearer_id = self.id_of(wearer)
+        with self.database.transaction(write=True) as db:
+            db.execute("DELETE FROM wearers WHERE id = ?", [wearer_id])
+        # Deleted pages are zeroed, but copies of keys can linger in pages that were split.
+        with self.database.connection(create=False) as db:
+            db.execute("VACUUM")

@@ -1,0 +1,99 @@
+"""Move a wearer's calibration between gateways, as one zip."""
+
+import io
+import zipfile
+import zlib
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from wearlet_calibrate.arrays import pack, unpack
+from wearlet_edge.errors import WearerError
+from wearlet_edge.wearers.store import WearerStore
+from wearlet_edge.wearers.stored_take import StoredTake
+
+FORMAT_VERSION = 1
+MAX_ARCHIVE_BYTES = 1 << 30
+INDEX = "wearer.json"
+
+
+class _Change(Struct):
+    task: str
+    kind: str
+    time_s: float
+    summary: str
+    takes: list[str]
+
+
+class _Index(Struct):
+    format_version: int
+    name: str = ""
+    changes: list[_Change] = []
+
+
+def export_wearer(store: WearerStore, wearer: str) -> bytes:
+    """Return a wearer's changes and takes. Heads are left out: the takes give them again."""
+    archive, changes = io.BytesIO(), []
+    with (
+        store.database.transaction(),
+        zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as zipped,
+    ):
+        for number, change in enumerate(store.changes(wearer)):
+            takes = {f"takes/{number}-{i}.npz": t for i, t in enumerate(store.takes_of(change))}
+            for name, take in takes.items():
+                zipped.writestr(name, pack(take))
+            changes.append(
+                _Change(change.task, change.kind, change.time_s, change.summary, [*takes])
+            )
+        zipped.writestr(INDEX, msgspec.json.encode(_Index(FORMAT_VERSION, wearer, changes)))
+    return archive.getvalue()
+
+
+def _checked(take: StoredTake) -> StoredTake:
+    sound = (
+        take.values.shape == (len(take.codes), len(take.channels))
+        and (take.values.dtype, take.codes.dtype) == (np.float32, np.int32)
+        and np.isfinite(take.values).all()
+        and -1 <= take.codes.min() <= take.codes.max() < len(take.names)
+        and take.rate_hz > 0
+    )
+    if not sound:
+        raise ValueError("a take is inconsistent")
+    return take
+
+
+def import_wearer(store: WearerStore, path: Path, name: str | None = None) -> str:
+    """Add the wearer in an export, under another name if given, and return the name."""
+    try:
+        with zipfile.ZipFile(path) as zipped:
+            if sum(member.file_size for member in zipped.infolist()) > MAX_ARCHIVE_BYTES:
+                raise WearerError(f"{path} unpacks to over {MAX_ARCHIVE_BYTES >> 30} GB")
+            index = msgspec.json.decode(zipped.read(INDEX), type=_Index)
+            if index.format_version > FORMAT_VERSION:
+                raise WearerError(f"{path} has a newer format. Upgrade wearlet to import it")
+            takes = [
+                [_checked(unpack(zipped.read(take), StoredTake)) for take in change.takes]
+                for change in index.changes
+            ]
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        msgspec.MsgspecError,
+        EOFError,
+        KeyError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise WearerError(f"{path} is damaged, or not a wearer's export ({error})") from error
+    name = name or index.name
+    with store.database.transaction(write=True):
+        if name in store.names() and store.changes(name):
+            raise WearerError(
+                f"'{name}' is calibrated already. Import under another name, with --as"
+            )
+        store.id_of(name, create=True)
+        for change, own in zip(index.changes, takes, strict=True):
+            store.add(name, change.task, change.kind, change.summary, own, change.time_s)
+    return name

@@ -1,0 +1,1 @@
+"""The workstation: datasets, encoders, training, export and evaluation. Needs torch."""

@@ -1,0 +1,128 @@
+"""All of a dataset's training windows, indexed so that batches can be drawn quickly."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wearlet_edge.errors import RecordingError
+from wearlet_edge.recipe import Recipe
+from wearlet_edge.signal.samples import Signal
+from wearlet_edge.signal.scale import SignalProfile
+from wearlet_edge.signal.windows import Windows, cut_windows
+from wearlet_export.dataset import Dataset
+
+MAX_CLASSES = 256
+# Training windows may start this many times per window length.
+STARTS_PER_WINDOW = 32
+CHECK_SHARE = 0.04
+MAX_CHECK_WINDOWS = 600
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Labelled, sound windows `signal[start:][:window]`; `targets` are class indices or values.
+
+    `bounds` holds the first and last sample of each window's segment.
+    """
+
+    recipe: Recipe
+    classes: tuple[str, ...]
+    signal: Signal
+    starts: Indices
+    bounds: Indices
+    targets: np.ndarray
+    wearers: NDArray[np.str_]
+
+    @classmethod
+    def of(cls, dataset: Dataset, profile: SignalProfile) -> Self:
+        """Index a dataset."""
+        recipe = dataset.recipe
+        spread = np.array(profile.spread, np.float32)
+        step = max(recipe.window // STARTS_PER_WINDOW, 1)
+        cuts: list[tuple[str, Windows]] = [
+            (wearer, cut_windows(recipe, segment, spread, hop=step))
+            for wearer in dataset.wearers
+            for segment in dataset.only([wearer]).segments()
+        ]
+        edges = np.cumsum([0, *(len(cut.signal) for _, cut in cuts)])
+        kept = [np.flatnonzero(cut.labelled & ~cut.bad) for _, cut in cuts]
+        counts = [len(indices) for indices in kept]
+        if not sum(counts):
+            raise RecordingError(
+                f"no window of {recipe.window_s:g} s has one label throughout. Add a 'label' "
+                "column or a file of intervals, or shorten window_s"
+            )
+        targets = np.concatenate([cut.targets[i] for (_, cut), i in zip(cuts, kept, strict=True)])
+        classes: tuple[str, ...] = ()
+        if recipe.output == "class":
+            names, targets = np.unique(targets.astype(str), return_inverse=True)
+            classes = tuple(names.tolist())
+            _check_classes(recipe, classes)
+        return cls(
+            recipe,
+            classes,
+            np.concatenate([cut.signal for _, cut in cuts]),
+            np.concatenate(
+                [e + i * c.hop for e, i, (_, c) in zip(edges, kept, cuts, strict=False)]
+            ),
+            np.repeat(np.stack([edges[:-1], edges[1:] - 1], axis=1), counts, axis=0),
+            targets,
+            np.repeat([wearer for wearer, _ in cuts], counts),
+        )
+
+    def part(self, chosen: np.ndarray) -> "Corpus":
+        """Return some of the windows."""
+        return replace(
+            self,
+            starts=self.starts[chosen],
+            bounds=self.bounds[chosen],
+            targets=self.targets[chosen],
+            wearers=self.wearers[chosen],
+        )
+
+    def windows(self) -> Signal:
+        """Return [window, time, channel]."""
+        return self.signal[self.starts[:, None] + np.arange(self.recipe.window)]
+
+    def split_off_check(self, random: np.random.Generator) -> tuple["Corpus", "Corpus"]:
+        """Set some windows aside for export's check; none of the rest shares a sample with them."""
+        window = self.recipe.window
+        tile = self.starts // (2 * window)
+        candidates = np.unique(tile)
+        aside = random.choice(
+            candidates, int(np.ceil(CHECK_SHARE * len(candidates))), replace=False
+        )
+        check = np.flatnonzero(np.isin(tile, aside[: MAX_CHECK_WINDOWS // 4]))
+        marks = self.starts[check]
+        near = np.searchsorted(marks, self.starts + window) > np.searchsorted(
+            marks, self.starts - window, "right"
+        )
+        # A rare class needs every window it has.
+        scarce = np.zeros(len(near), bool)
+        if self.classes:
+            left = np.bincount(self.targets[~near], minlength=len(self.classes))
+            scarce = (2 * left < np.bincount(self.targets))[self.targets]
+        if near.all() or scarce[check].all():
+            scarce[:] = True
+        else:
+            check = check[~scarce[check]]
+        return self.part(~near | scarce), self.part(check[:: -(-len(check) // MAX_CHECK_WINDOWS)])
+
+
+def _check_classes(recipe: Recipe, classes: tuple[str, ...]) -> None:
+    if len(classes) < 2:
+        raise RecordingError(f"training needs two classes or more, but found only '{classes[0]}'")
+    if len(classes) > MAX_CLASSES:
+        raise RecordingError(
+            f"the labels hold {len(classes)} classes; the limit is {MAX_CLASSES}. "
+            'If they are numbers to estimate, set output = "value" in the recipe'
+        )
+    if unknown := set(recipe.sensitivity) - set(classes):
+        raise RecordingError(
+            f"the recipe asks for a sensitivity for '{min(unknown)}', "
+            f"but the classes are {', '.join(classes)}"
+        )

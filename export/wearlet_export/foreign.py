@@ -1,0 +1,121 @@
+"""Convert a user's own encoder: to ONNX through torch, to TFLite through the optional converter."""
+
+import contextlib
+import importlib.util
+import io
+import logging
+import re
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+import torch
+
+from wearlet_edge.errors import WearletError
+from wearlet_edge.inference.engines import LITERT, ONNXRUNTIME
+from wearlet_edge.signal.samples import Signal
+
+log = logging.getLogger("wearlet")
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The converters narrate on standard output, which belongs to results."""
+    with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+        warnings.simplefilter("ignore")
+        logging.disable(logging.WARNING)
+        try:
+            yield
+        finally:
+            logging.disable(logging.NOTSET)
+
+
+def _cause(error: BaseException) -> str:
+    """Name the operator behind a converter's error, or else give the innermost reason."""
+    while error.__cause__:
+        error = error.__cause__
+    if operator := re.search(r"\b(?:aten|prims)[.:]+\w+|op='[\w.]+", str(error)):
+        return f"the operator {operator[0].removeprefix('op=').lstrip(chr(39))} is not supported"
+    return str(error).strip().partition("\n")[0][:300]
+
+
+def _stripped(model: onnx.ModelProto) -> bytes:
+    """The exporter leaves the workstation's paths and stack traces on every node."""
+
+    def strip(graph: onnx.GraphProto | onnx.FunctionProto) -> None:
+        del graph.metadata_props[:]
+        for part in (*graph.node, *graph.value_info):
+            del part.metadata_props[:]
+            part.doc_string = ""
+        for node in graph.node:
+            for attribute in node.attribute:
+                if attribute.HasField("g"):
+                    strip(attribute.g)
+
+    for graph in (model.graph, *model.functions):
+        strip(graph)
+    return bytes(model.SerializeToString())
+
+
+def _onnx_int8(graph: bytes, range_windows: Signal) -> bytes:
+    from onnxruntime import quantization
+
+    feeds = ({"samples": window[None, None]} for window in range_windows)
+
+    class Reader:
+        def get_next(self) -> dict[str, Signal] | None:
+            return next(feeds, None)
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "encoder.onnx")
+        path.write_bytes(graph)
+        quantization.quantize_static(
+            path,
+            path,
+            Reader(),
+            op_types_to_quantize=["Conv", "Gemm", "MatMul"],
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+        )
+        return _stripped(onnx.load(path))
+
+
+def _tflite(program: torch.export.ExportedProgram, example: torch.Tensor) -> bytes:
+    import litert_torch
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "encoder.tflite")
+        litert_torch.convert(program.module(), (example,)).export(str(path))
+        return path.read_bytes()
+
+
+def foreign_graphs(
+    program: torch.export.ExportedProgram, range_windows: Signal
+) -> dict[tuple[str, str], bytes]:
+    """Return graphs by engine and precision. Only float ONNX is required to succeed."""
+    example = torch.tensor(range_windows[:1])[None]
+    try:
+        with _quiet():
+            exported = torch.onnx.export(
+                program, (example,), input_names=["samples"], verbose=False
+            )
+            assert exported is not None
+            graphs = {(ONNXRUNTIME, "float"): _stripped(exported.model_proto)}
+    except Exception as error:  # the exporter wraps errors of every kind
+        raise WearletError(f"cannot export this encoder to ONNX: {_cause(error)}") from error
+    optional = {
+        (ONNXRUNTIME, "int8"): lambda: _onnx_int8(graphs[ONNXRUNTIME, "float"], range_windows)
+    }
+    if importlib.util.find_spec("litert_torch"):
+        optional[LITERT, "float"] = lambda: _tflite(program, example)
+    else:
+        log.warning('No TFLite graph: that needs the converter, pip install ".[convert]"')
+    for variant, convert in optional.items():
+        try:
+            with _quiet():
+                graphs[variant] = convert()
+        except Exception as error:  # as above
+            log.warning("No %s graph: %s", "-".join(variant), _cause(error))
+    return graphs

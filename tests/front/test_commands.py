@@ -1,0 +1,124 @@
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import json_lines, write_csv
+from wearlet.demo_data import MODEL
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(code, **options):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
+    return done.stdout + done.stderr
+
+
+def test_train_export_inspect_and_run(cli, study, exercises, tmp_path):
+    trained = cli(
+        "train", study / "recipe.toml", "--data", study / "data", "--out", tmp_path / "run"
+    )
+    assert "held-out wearers" in trained.stdout
+    assert "100%" in trained.stderr
+    exported = cli("export", tmp_path / "run", "--out", tmp_path / "m.wearlet").stdout
+    assert all(f"{e}-{p}" in exported for e in ("litert", "onnxruntime") for p in ("int8", "float"))
+    described = json.loads(cli("inspect", tmp_path / "m.wearlet", "--json").stdout)
+    assert described["classes"] == ["abduction", "internal_rotation", "pendulum"]
+    source = write_csv(tmp_path / "a.csv", exercises["pendulum"])
+    done = cli("run", tmp_path / "m.wearlet", "--source", source, "--json")
+    first = json_lines(done.stdout)[0]
+    assert list(first) == ["time", "label", "confidence", "status"]
+    assert (first["time"], first["label"], done.stderr) == (2.56, "pendulum", "")
+
+
+def test_calibrating_changes_the_wearers_decisions_only(cli, session_files):
+    first, later = session_files
+    before = cli("run", MODEL, "--source", later, "--json").stdout
+    assert (
+        "unknown wearer 'ann'"
+        in cli("run", MODEL, "--source", later, "--wearer", "ann", fails=True).stderr
+    )
+    assert json.loads(
+        cli("calibrate", MODEL, "--source", first, "--wearer", "ann", "--json").stdout
+    )["adopted"]
+    assert cli("run", MODEL, "--source", later, "--wearer", "ann", "--json").stdout != before
+    assert cli("run", MODEL, "--source", later, "--json").stdout == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "absent.wearlet", "--source", "a.csv"], "absent.wearlet: No such file"),
+        (["run", MODEL, "--source", "absent.csv"], "absent.csv: No such file"),
+        (["run", MODEL, "--source", "five.csv"], "missing channel gyro_z"),
+        (["run", MODEL, "--source", "short.csv"], "too short"),
+        (["run", MODEL, "--source", "short.csv", "--engine", "gpu"], "no engine 'gpu'"),
+        (["calibrate", MODEL, "--source", "short.csv", "--wearer", "ann"], "no labels"),
+        (["train", "absent", "--data", ".", "--out", "run"], "neither a file nor a built-in"),
+    ],
+)
+def test_bad_input_gets_one_line_that_names_the_cause(cli, exercises, tmp_path, arguments, message):
+    values = exercises["pendulum"]
+    write_csv(
+        tmp_path / "five.csv", values[:, :5], names=["acc_x", "acc_y", "acc_z", "gyro_x", "gyro_y"]
+    )
+    write_csv(tmp_path / "short.csv", values[:100])
+    done = cli(*arguments, fails=True, cwd=tmp_path)
+    assert message in done.stderr
+    assert (done.stdout, done.stderr.count("\n")) == ("", 1)
+
+
+def test_the_gateway_imports_no_torch_and_turns_telemetry_off(session_files):
+    code = f"""
+import os, pkgutil, importlib, sys
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+import wearlet, wearlet.cli, wearlet_edge, wearlet_calibrate
+assert "onnxruntime" not in sys.modules and os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+for package in (wearlet_edge, wearlet_calibrate):
+    for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
+        importlib.import_module(module.name)
+model = wearlet.load({str(MODEL)!r}, "onnxruntime")
+model.calibrate({str(session_files[0])!r}, "ann")
+print(sorted({{"torch", "scipy", "pandas", "wearlet_export"}} & set(sys.modules)))
+"""
+    assert python(code) == "[]\n"
+
+
+def test_imports_run_one_way():
+    for folder, forbidden in [
+        ("calibrate", "wearlet_edge|wearlet_export|wearlet"),
+        ("edge", "wearlet_export|wearlet|torch"),
+        ("export", "wearlet"),
+    ]:
+        pattern = rf"^\s*(from|import) ({forbidden})\b"
+        found = subprocess.run(
+            ["grep", "-rE", pattern, "--include=*.py", ROOT / folder], capture_output=True
+        )
+        assert (found.returncode, found.stdout) == (1, b"")
+
+
+def test_a_missing_extra_says_how_to_install_it(study):
+    code = "import sys; sys.modules['torch'] = None; from wearlet.cli import main; "
+    code += (
+        f"sys.argv[1:] = ['train', 'shoulder', '--data', {str(study)!r}, '--out', 'run']; main()"
+    )
+    assert 'pip install ".[train]"' in python(code)
+
+
+def test_the_demo_runs_from_a_wheel_without_torch_and_stores_nothing(tmp_path, home):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    code = (
+        "import sys; sys.modules['torch'] = None; import wearlet.cli, wearlet_edge; "
+        f"assert wearlet_edge.__file__.startswith({str(tmp_path)!r}); "
+        "sys.argv[1:] = ['demo', '--json']; wearlet.cli.main()"
+    )
+    result = json.loads(python(code, cwd=tmp_path / "site").splitlines()[0])
+    assert result["engine"] == "litert-int8"
+    assert result["accuracy_after"] > result["accuracy_before"] > 0.8
+    assert not home.exists()

@@ -1,0 +1,77 @@
+import json
+import time
+
+import numpy as np
+from msgspec.structs import replace
+
+MOTION = ["acc_x", "acc_y", "acc_z", "gyro_x", "gyro_y", "gyro_z"]
+
+
+def quick(recipe, steps=90):
+    return replace(recipe, training=replace(recipe.training, steps=steps))
+
+
+def write_csv(path, values, *, names=MOTION, rate_hz=50, time_s=None, label=None):
+    time_s = np.arange(len(values)) / rate_hz if time_s is None else time_s
+    rows = [[f"{t:.6f}", *(f"{v:.9g}" for v in row)] for t, row in zip(time_s, values, strict=True)]
+    header = ["time", *names]
+    if label is not None:
+        header.append("label")
+        for row, text in zip(rows, np.broadcast_to(label, len(rows)), strict=True):
+            row.append(str(text))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(",".join(row) + "\n" for row in [header, *rows]))
+    return path
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def assert_same_decisions(found, expected, time_shift_s=0.0):
+    found, expected = list(found), list(expected)
+    assert expected
+    assert [(d.label, d.status) for d in found] == [(d.label, d.status) for d in expected]
+    np.testing.assert_allclose(
+        [(d.time - time_shift_s, d.confidence, d.value or 0) for d in found],
+        [(d.time, d.confidence, d.value or 0) for d in expected],
+        atol=2e-3,
+    )
+
+
+def push_in_pieces(stream, values, sizes, time_s=None):
+    decisions, start = [], 0
+    while start < len(values):
+        for size in sizes:
+            rows = slice(start, start + size)
+            decisions += stream.push(values[rows], None if time_s is None else time_s[rows])
+            start += size
+    return decisions + stream.finish()
+
+
+def wait_until(condition, timeout_s=30):
+    deadline_s = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline_s, "the condition never came true"
+        time.sleep(0.01)
+    return result
+
+
+def synthetic_ecg(kinds, rate_hz, seed=0):
+    """Return an ECG in mV and each beat's time. A beat is N, S (early) or V (early and wide)."""
+    random = np.random.default_rng(seed)
+    usual_s, height = random.uniform(0.7, 0.95), random.uniform(0.7, 1.5)
+    early = np.array([kind != "N" for kind in kinds])
+    steps_s = usual_s * np.where(early, 0.62, np.where(np.roll(early, 1), 1.3, 1))
+    beats_s = np.cumsum(steps_s * random.normal(1, 0.02, len(kinds)))
+    time_s = np.arange(0, beats_s[-1] + 0.8, 1 / rate_hz)
+    ecg = 0.2 * np.sin(time_s) + random.normal(0, 0.015, len(time_s))
+    narrow = [(-0.16, 0.025, 0.12), (0, 0.012, 1), (0.03, 0.012, -0.25), (0.25, 0.05, 0.3)]
+    wide = [(0, 0.03, -1.4), (0.22, 0.07, 0.5)]
+    for beat_s, kind in zip(beats_s, kinds, strict=True):
+        near = slice(max(int((beat_s - 0.5) * rate_hz), 0), int((beat_s + 0.6) * rate_hz))
+        for delay_s, width_s, size in wide if kind == "V" else narrow:
+            ecg[near] += (
+                height * size * np.exp(-0.5 * ((time_s[near] - beat_s - delay_s) / width_s) ** 2)
+            )
+    return ecg.astype(np.float32), beats_s

@@ -1,0 +1,52 @@
+"""On-device inference and personalisation for wearable sensors. docs/python.md is the guide."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+import wearlet_edge  # noqa: F401  (turns onnxruntime's telemetry off)
+
+if TYPE_CHECKING:
+    from wearlet.model import Model as Model
+    from wearlet.model import load as load
+    from wearlet.workstation import download as download
+    from wearlet.workstation import evaluate as evaluate
+    from wearlet.workstation import export as export
+    from wearlet.workstation import train as train
+    from wearlet_calibrate.errors import WearletError as WearletError
+    from wearlet_edge.files.table import ReadOptions as ReadOptions
+    from wearlet_edge.inference.decisions import Decision as Decision
+    from wearlet_edge.inference.decisions import Decisions as Decisions
+    from wearlet_edge.inference.stream import Stream as Stream
+    from wearlet_edge.recipe import Recipe as Recipe
+    from wearlet_edge.recipe import load_recipe as load_recipe
+    from wearlet_edge.sources import Arrays as Arrays
+    from wearlet_edge.sources import Source as Source
+    from wearlet_edge.wearers.personal import Calibration as Calibration
+
+    from wearlet.wearers import Wearers as Wearers
+
+# Each name is imported when first used, so that a command pays only for what it needs.
+_HOMES = {
+    "wearlet.model": ("Model", "load"),
+    "wearlet.wearers": ("Wearers",),
+    "wearlet.workstation": ("download", "evaluate", "export", "train"),
+    "wearlet_calibrate.errors": ("WearletError",),
+    "wearlet_edge.files.table": ("ReadOptions",),
+    "wearlet_edge.inference.decisions": ("Decision", "Decisions"),
+    "wearlet_edge.inference.stream": ("Stream",),
+    "wearlet_edge.recipe": ("Recipe", "load_recipe"),
+    "wearlet_edge.sources": ("Arrays", "Source"),
+    "wearlet_edge.wearers.personal": ("Calibration",),
+}
+_HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
+__all__ = sorted(_HOME_OF)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOME_OF:
+            raise AttributeError(f"module 'wearlet' has no attribute '{name}'")
+        return getattr(importlib.import_module(_HOME_OF[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

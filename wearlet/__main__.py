@@ -1,0 +1,5 @@
+"""`python -m wearlet`."""
+
+from wearlet.cli import main
+
+main()

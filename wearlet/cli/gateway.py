@@ -1,0 +1,126 @@
+"""Commands that run a model on the gateway."""
+
+import contextlib
+import dataclasses
+import sys
+from pathlib import Path
+
+import click
+
+import wearlet
+from wearlet.cli.common import (
+    PATH,
+    POSITIVE,
+    echo_json,
+    echo_scores,
+    echo_variants,
+    engine_option,
+    json_option,
+    model_argument,
+    source_options,
+)
+from wearlet.cli.terminal import TerminalGuide, decision_writer
+
+
+@click.command()
+@model_argument
+@source_options()
+@click.option("--wearer", metavar="NAME", help="Use this wearer's calibration.")
+@engine_option
+@json_option
+def run(
+    model: Path, source: "wearlet.Source", wearer: str | None, engine: str | None, as_json: bool
+) -> None:
+    """Print a decision for each window of a file or a sensor."""
+    loaded = wearlet.load(model, engine)
+    write = decision_writer(bool(loaded.classes), as_json)
+    # For a sensor, Ctrl-C is the ordinary way to stop.
+    with contextlib.suppress(*[KeyboardInterrupt] * (source.kind != "file")):
+        for batch in loaded.run_in_batches(source, wearer):
+            sys.stdout.write(write(batch))
+            sys.stdout.flush()
+
+
+@click.command()
+@model_argument
+@source_options()
+@click.option("--wearer", metavar="NAME", required=True, help="Created if new.")
+@click.option("--labels", type=PATH, help="A file of intervals: start, end, label.")
+@click.option("--label", metavar="CLASS", help="The whole recording is of this class.")
+@click.option("--last", type=POSITIVE, metavar="SECONDS", help="Use only the recording's end.")
+@click.option("--insist", is_flag=True, help="Learn the takes whatever the guard makes of them.")
+@click.option("--unlabelled", is_flag=True, help="Adapt to the signal without labels.")
+@click.option("--classes", metavar="LIST", help="Prompt for these classes, known or new.")
+@click.option(
+    "--seconds", type=click.FloatRange(0, 600, min_open=True), help="Length of a prompted take."
+)
+@engine_option
+@json_option
+def calibrate(
+    model: Path,
+    source: "wearlet.Source",
+    wearer: str,
+    label: str | None,
+    last: float | None,
+    insist: bool,
+    unlabelled: bool,
+    classes: str | None,
+    seconds: float | None,
+    engine: str | None,
+    as_json: bool,
+) -> None:
+    """Fit the model's head to a wearer, from a labelled file or by prompts."""
+    loaded = wearlet.load(model, engine)
+    if unlabelled:
+        result = loaded.adapt(source, wearer)
+    elif source.kind == "ble" or (source.kind == "sim" and (classes or seconds)):
+        names = classes.split(",") if classes else [label] if label else []
+        result = loaded.calibrate_guided(
+            source, wearer, TerminalGuide(insist), classes=names, seconds=seconds
+        )
+    elif classes or seconds:
+        raise click.UsageError("--classes and --seconds are for sensors; a file has its own labels")
+    else:
+        result = loaded.calibrate(source, wearer, label=label, last_s=last, insist=insist)
+    if as_json:
+        echo_json({"wearer": wearer, **dataclasses.asdict(result)})
+    else:
+        click.echo(result)
+
+
+@click.command()
+@model_argument
+@json_option
+def inspect(model: Path, as_json: bool) -> None:
+    """Show what a bundle expects, decides and scored."""
+    loaded = wearlet.load(model)
+    if as_json:
+        return echo_json(loaded.describe())
+    recipe, manifest = loaded.recipe, loaded.runtime.manifest
+    pace = "beat" if recipe.trigger == "beat" else f"{recipe.hop / recipe.rate_hz:g} s"
+    click.echo(f"{recipe.name} (format {manifest.format_version}, {manifest.wearer_count} wearers)")
+    click.echo(
+        f"Channels: {', '.join(f'{name} ({unit})' for name, unit in recipe.channels.items())}"
+    )
+    click.echo(
+        f"Signal: {recipe.rate_hz:g} Hz, windows of {recipe.window / recipe.rate_hz:g} s, "
+        f"a decision every {pace} from the last {manifest.smoothing} window(s)"
+    )
+    click.echo(f"Classes: {', '.join(loaded.classes)}" if loaded.classes else "Output: a value")
+    echo_scores(manifest.outputs[0].scores)
+    return echo_variants(loaded.runtime.bundle, loaded.engine)
+
+
+@click.command()
+@click.option(
+    "--train", is_flag=True, help="Train and export first, in place of the packaged model."
+)
+@json_option
+def demo(train: bool, as_json: bool) -> None:
+    """Stream, calibrate and score a wearer of the packaged data. Stores nothing."""
+    from wearlet.cli.demo import show_demo
+
+    show_demo(train, as_json)
+
+
+COMMANDS = [run, calibrate, inspect, demo]

@@ -1,0 +1,68 @@
+"""Decisions and prompts, as a terminal shows them."""
+
+import functools
+import json
+import math
+import sys
+from collections.abc import Callable, Sequence
+
+import click
+
+import wearlet
+
+
+def decision_writer(
+    has_classes: bool, as_json: bool
+) -> Callable[[Sequence["wearlet.Decision"]], str]:
+    """Return what turns decisions into lines. `json.dumps` per line would cost more than the model."""
+    quoted = functools.cache(json.dumps)
+
+    def json_line(decision: "wearlet.Decision") -> str:
+        time_s, label, confidence, status, value = decision
+        if has_classes:
+            result = f'"label": {quoted(label)}'
+        else:
+            result = f'"value": {"null" if value is None else format(value, ".6g")}'
+        return f'{{"time": {round(time_s, 4)}, {result}, "confidence": {confidence:.4f}, "status": "{status}"}}\n'
+
+    def text_line(decision: "wearlet.Decision") -> str:
+        time_s, label, confidence, status, value = decision
+        result = label or ("-" if value is None else f"{value:.4g}")
+        return f"{time_s:10.2f}  {result:<22} {confidence:4.0%}  {status}\n"
+
+    line = json_line if as_json else text_line
+    return lambda decisions: "".join(map(line, decisions))
+
+
+class TerminalGuide:
+    """Prompts on standard error. With no one at the keyboard, it goes on by itself."""
+
+    def __init__(self, insist: bool) -> None:
+        self._insist = insist
+        self._shown: tuple[str, int] | None = None
+
+    def _ask(self, question: str) -> str:
+        if not sys.stdin.isatty():
+            return ""
+        click.echo(question, err=True, nl=False)
+        return sys.stdin.readline().strip().lower()
+
+    def ready(self, label: str) -> bool:
+        click.echo(f"Next: {label}", err=True)
+        return not self._ask("  Enter starts, s skips: ").startswith("s")
+
+    def progress(self, label: str, phase: str, left_s: float) -> None:
+        if (step := (phase, math.ceil(left_s))) != self._shown:
+            self._shown = step
+            text = {"countdown": f"Start in {step[1]}", "recording": f"{label}: {step[1]} s to go"}
+            inline = sys.stderr.isatty()
+            line = "\r\x1b[K" * inline + f"  {text.get(phase, 'Done')}"
+            click.echo(line, err=True, nl=phase == "done" or not inline)
+
+    def satisfied(self, label: str) -> bool:
+        return not self._ask("  Enter keeps it, r redoes it: ").startswith("r")
+
+    def insists(self, result: "wearlet.Calibration") -> bool:
+        return self._insist or self._ask(
+            f"{result}\nLearn those takes all the same? [y/N] "
+        ).startswith("y")

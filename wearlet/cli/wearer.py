@@ -1,0 +1,81 @@
+"""`wearlet wearer`: look after stored wearers."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import wearlet
+from wearlet.cli.common import PATH, echo_json, json_option
+
+name_argument = click.argument("name")
+
+
+@click.group()
+def wearer() -> None:
+    """List, show, undo, export, import and forget wearers."""
+
+
+def _line(change: dict[str, Any]) -> str:
+    takes = ", ".join(
+        f"{take['label'] or 'signal'} {take['seconds']:.0f} s" for take in change["takes"]
+    )
+    return f"{change['time']}  {change['task']}  {change['kind']}: {takes}"
+
+
+@wearer.command("list")
+@json_option
+def list_(as_json: bool) -> None:
+    """Print everyone who is stored."""
+    names = wearlet.Wearers().names()
+    if as_json:
+        echo_json(names)
+    elif names:
+        click.echo("\n".join(names))
+
+
+@wearer.command()
+@name_argument
+@json_option
+def show(name: str, as_json: bool) -> None:
+    """Print a wearer's calibrations and corrections."""
+    changes = wearlet.Wearers().show(name)
+    if as_json:
+        return echo_json({"name": name, "changes": changes})
+    lines = [f"{_line(change)}\n    {change['summary']}" for change in changes]
+    return click.echo("\n".join(lines) or f"{name} has no calibration")
+
+
+@wearer.command()
+@name_argument
+def undo(name: str) -> None:
+    """Take back the latest calibration or correction."""
+    click.echo(f"Undone: {_line(wearlet.Wearers().undo(name))}")
+
+
+@wearer.command()
+@name_argument
+@click.option("--out", type=PATH, required=True, help="The zip to write.")
+def export(name: str, out: Path) -> None:
+    """Write a wearer's calibration to a file. It holds their raw signal."""
+    wearlet.Wearers().export(name, out)
+    click.echo(f"Wrote {out}")
+
+
+@wearer.command("import")
+@click.argument("file", type=PATH)
+@click.option("--as", "name", metavar="NAME", help="Store under another name.")
+def import_(file: Path, name: str | None) -> None:
+    """Add the wearer in an exported file."""
+    click.echo(f"Imported {wearlet.Wearers().import_(file, name)}")
+
+
+@wearer.command()
+@name_argument
+def forget(name: str) -> None:
+    """Delete all that is stored of a wearer, for good."""
+    wearlet.Wearers().forget(name)
+    click.echo(f"Forgot {name}")
+
+
+COMMANDS = [wearer]

@@ -1,0 +1,68 @@
+"""The packaged shoulder recordings and model. NOTICE has their credit and licence."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import wearlet
+from wearlet_edge.bundle import Bundle
+from wearlet_edge.errors import import_extra
+from wearlet_edge.files.recording import Recording
+from wearlet_edge.files.table import ArrayTable, Column
+from wearlet_edge.recipe import load_recipe
+from wearlet_edge.signal.labels import Intervals, Segment
+
+MODEL = Path(__file__).with_name("shoulder.wearlet")
+# The last id, fixed before any result was seen. The packaged model was trained without them.
+WEARER = "10"
+PAUSE_S = 2.0
+
+
+def shoulder_tables() -> Iterator[tuple[str, ArrayTable]]:
+    """Give each recording with its wearer's id. Each holds one exercise, done with one arm."""
+    recipe = load_recipe("shoulder")
+    columns = [Column(*channel) for channel in recipe.channels.items()]
+    with np.load(Path(__file__).with_name("shoulder.npz")) as file:
+        signal = (file["counts"] * file["step"]).astype(np.float32)
+        recordings = np.split(signal, np.cumsum(file["lengths"])[:-1])
+        rows = list(zip(recordings, file["person"], file["side"], file["exercise"], strict=True))
+    for values, person, side, exercise in rows:
+        time_s = np.arange(len(values)) / recipe.rate_hz
+        labels = Intervals(time_s[:1], np.array([len(values) / recipe.rate_hz]), [str(exercise)])
+        name = f"{'right' if side else 'left'}_{exercise}"
+        yield str(person), ArrayTable(name, columns, time_s, values, labels)
+
+
+def shoulder_recordings() -> Iterator[tuple[str, str, Recording]]:
+    """Give (wearer, name, recording), opened for the shoulder recipe."""
+    recipe = load_recipe("shoulder")
+    for wearer, table in shoulder_tables():
+        yield wearer, table.name, Recording(recipe, [("", table)])
+
+
+def train_model(out: Path) -> Bundle:
+    """Train and export without the demo's wearer. This is how the packaged model was made."""
+    import_extra("torch", "train")
+    from wearlet_export.dataset import build_dataset
+
+    dataset = build_dataset(load_recipe("shoulder"), shoulder_recordings()).without([WEARER])
+    return wearlet.export(wearlet.train("shoulder", dataset), out)
+
+
+def write_session(path: Path, wearer: str, from_s: float = 0, to_s: float = 1e6) -> list[Segment]:
+    """Write part of each of a wearer's recordings to one CSV, with pauses; return the parts."""
+    recipe = load_recipe("shoulder")
+    segments, start_s = [], 0.0
+    with path.open("w") as file:
+        file.write(",".join(["time", *recipe.channels, "label"]) + "\n")
+        for owner, table in shoulder_tables():
+            if owner == wearer and table.labels:
+                values = table.values[round(from_s * recipe.rate_hz) : round(to_s * recipe.rate_hz)]
+                time_s = start_s + np.arange(len(values)) / recipe.rate_hz
+                row = "%.2f," + "%.3f," * len(recipe.channels) + table.labels.labels[0]
+                np.savetxt(file, np.column_stack([time_s, values]), row)
+                codes = np.zeros(len(values), np.int32)
+                segments.append(Segment(start_s, values, codes, table.labels.labels))
+                start_s = round(float(time_s[-1]) + PAUSE_S)
+    return segments

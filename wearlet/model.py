@@ -1,0 +1,207 @@
+"""A bundle on the gateway: run it, and fit it to a wearer."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wearlet_calibrate.drift import DriftWatch
+from wearlet_calibrate.head import Head
+from wearlet_edge.bundle import Bundle, read_bundle
+from wearlet_edge.errors import RecordingError
+from wearlet_edge.inference.decisions import Decision, Decisions
+from wearlet_edge.inference.runtime import Runtime
+from wearlet_edge.inference.stream import RECENT_S, Stream
+from wearlet_edge.signal.intake import as_signal
+from wearlet_edge.signal.labels import Segment, clean_label
+from wearlet_edge.sources import Arrays, Named, Source
+from wearlet_edge.wearers.cutting import labelled_as
+from wearlet_edge.wearers.personal import Calibration, Personaliser
+from wearlet_edge.wearers.store import WearerStore
+
+if TYPE_CHECKING:
+    from wearlet_edge.wearers.guided import Guide
+
+Input = Named | Source | Arrays
+
+log = logging.getLogger("wearlet")
+
+
+def load(path: Path | str, engine: str | None = None, *, home: Path | str | None = None) -> "Model":
+    """Open a bundle on its fastest sound variant, or on `engine`. `home` replaces WEARLET_HOME."""
+    return Model(read_bundle(Path(path)), engine, home=home)
+
+
+def _opened(source: Input) -> Source | Arrays:
+    return source if isinstance(source, Source | Arrays) else Source(source)
+
+
+class Model:
+    """Without a `wearer`, each method uses the population's head; an unknown one is an error."""
+
+    def __init__(
+        self, bundle: Bundle, engine: str | None = None, *, home: Path | str | None = None
+    ):
+        self.runtime = Runtime(bundle, engine)
+        self.recipe = self.runtime.recipe
+        self.classes = self.runtime.population.classes
+        self.engine = self.runtime.variant.name
+        self._store = WearerStore(home)
+
+    def describe(self) -> dict[str, Any]:
+        """Return the manifest as plain data, with the variant in use and the head's settings."""
+        described: dict[str, Any] = msgspec.to_builtins(self.runtime.manifest)
+        tuning = msgspec.to_builtins(self.runtime.population.tuning)
+        return described | {"engine": self.engine, "classes": list(self.classes), "tuning": tuning}
+
+    def personaliser(self, wearer: str) -> Personaliser:
+        """Return what reads and changes this wearer's head."""
+        return Personaliser(self.runtime, self._store, wearer)
+
+    def head(self, wearer: str | None = None) -> Head:
+        """Return the head that decides for a wearer."""
+        if wearer is None:
+            return self.runtime.head
+        head = self.personaliser(wearer).head()
+        if head is self.runtime.head:
+            log.warning(
+                "%s has no calibration for '%s'; using the population's head",
+                wearer,
+                self.recipe.name,
+            )
+        return head
+
+    def stream(self, wearer: str | None = None) -> Stream:
+        """Return a stream to push samples into."""
+        return self.runtime.stream(self.head(wearer), "the samples")
+
+    def decide(self, samples: ArrayLike, wearer: str | None = None) -> Decisions:
+        """Decide a whole recording that is in memory, at the recipe's rate and without gaps."""
+        values = as_signal(samples, self.recipe)
+        if not np.isfinite(values).all():
+            raise RecordingError("the samples have gaps (NaN): give them to run(), as Arrays")
+        return self.runtime.decide(self.head(wearer), values)
+
+    def run(self, source: Input, wearer: str | None = None) -> Iterator[Decision]:
+        """Give the decisions for a file, or for a sensor until the caller stops."""
+        return chain.from_iterable(self.run_in_batches(source, wearer))
+
+    def run_in_batches(
+        self, source: Input, wearer: str | None = None
+    ) -> Iterator[Sequence[Decision]]:
+        """As `run`, but in the batches in which decisions become known."""
+        head, opened = self.head(wearer), _opened(source)
+        if isinstance(opened, Arrays) or opened.kind == "file":
+            recording = opened.recording(self.recipe)
+            stream = self.runtime.stream(head, recording.name, recording.report)
+            batches: Iterator[Sequence[Decision]] = (stream.feed([b]) for b in recording.blocks())
+            return self._watched(batches, stream, wearer)
+        from wearlet_edge.sensors.tap import Tap
+
+        live = opened.live(self.recipe)
+        stream = self.runtime.stream(head, live.name, live.report)
+
+        def live_batches() -> Iterator[Sequence[Decision]]:
+            with Tap(live, lambda blocks: live.shown(stream.feed(blocks)), stream.missing_s) as tap:
+                yield from tap
+
+        return self._watched(live_batches(), stream, wearer)
+
+    def _watched(
+        self, batches: Iterator[Sequence[Decision]], stream: Stream, wearer: str | None
+    ) -> Iterator[Sequence[Decision]]:
+        drift, decided = DriftWatch(self.recipe.hop_s), False
+        for batch in chain(batches, map(type(stream).finish, [stream])):
+            decided = decided or bool(batch)
+            for decision in batch if wearer else ():
+                if decision.status != "bad_signal" and drift.update(decision.status == "unsure"):
+                    log.warning(
+                        "At %.0f s the signal has drifted from %s's calibration. If the sensor has "
+                        "moved, calibrate again",
+                        decision.time,
+                        wearer,
+                    )
+            yield batch
+        findings = "; ".join(stream.report.findings())
+        if not decided:
+            raise RecordingError(
+                f"{stream.source} is too short: it has no {self.recipe.window_s:g} s without a gap"
+                + f" ({findings})" * bool(findings)
+            )
+        if findings:
+            log.warning("%s: %s", stream.source, findings)
+
+    def _segments(self, source: Input) -> list[Segment]:
+        opened = _opened(source)
+        if isinstance(opened, Source) and opened.kind == "ble":
+            raise RecordingError("this needs a recording: make one with `wearlet record`")
+        segments = opened.recording(self.recipe).segments(self.runtime.manifest.profile)
+        if isinstance(opened, Source) and opened.kind == "sim":
+            from wearlet_edge.sensors.tap import received_segments
+
+            # No one watches this playback, so it need not take the recording's time.
+            return received_segments(
+                replace(opened, speed=1e6).live(self.recipe), self.recipe, segments
+            )
+        return segments
+
+    def calibrate(
+        self,
+        source: Input,
+        wearer: str,
+        *,
+        label: str | None = None,
+        last_s: float | None = None,
+        insist: bool = False,
+    ) -> Calibration:
+        """Learn from a labelled recording, or from one that is all `label`, or from its `last_s`."""
+        segments = self._segments(source)
+        if last_s is not None:
+            end = len(segments[-1].values)
+            start = max(end - round(last_s * self.recipe.rate_hz), 0)
+            segments = [segments[-1].cut(start, end, self.recipe.rate_hz)]
+        if label is not None:
+            segments = [labelled_as(segment, clean_label(label)) for segment in segments]
+        return self.personaliser(wearer).calibrate(segments, insist=insist)
+
+    def calibrate_guided(
+        self,
+        source: Named | Source,
+        wearer: str,
+        guide: "Guide",
+        *,
+        classes: Sequence[str] = (),
+        seconds: float | None = None,
+    ) -> Calibration:
+        """Record a take of each class from a sensor, prompting through `guide`, and learn them."""
+        from wearlet_edge.sensors.tap import block_tap
+        from wearlet_edge.wearers.guided import guided_calibration, take_seconds
+
+        names = [clean_label(name) for name in classes] or list(self.classes)
+        if self.recipe.trigger == "beat" or not all(names or [""]):
+            raise RecordingError("this model needs a labelled file, or the true value as the class")
+        opened = source if isinstance(source, Source) else Source(source)
+        seconds = max(seconds or take_seconds(self.recipe.window_s), self.recipe.window_s)
+        with block_tap(opened.live(self.recipe)) as tap:
+            return guided_calibration(self.personaliser(wearer), tap, names, seconds, guide)
+
+    def adapt(self, source: Input, wearer: str) -> Calibration:
+        """Adapt to a recording without labels, if that helped this model's training wearers."""
+        return self.personaliser(wearer).adapt(self._segments(source))
+
+    def correct(
+        self, stream: Stream, wearer: str, label: str, seconds: float = 10.0
+    ) -> Calibration:
+        """Learn that a stream's last `seconds` were `label`; the stream decides so at once."""
+        if not 0 < seconds <= RECENT_S:
+            raise RecordingError(f"a correction reaches back at most {RECENT_S:g} s")
+        personaliser = self.personaliser(wearer)
+        result = personaliser.correct(stream.recent(seconds), label)
+        stream.use(personaliser.head())
+        return result

@@ -1,0 +1,50 @@
+"""Look after the wearers that a gateway stores."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from wearlet_edge.atomic import write_atomically
+from wearlet_edge.wearers.store import Change, WearerStore
+from wearlet_edge.wearers.transfer import export_wearer, import_wearer
+
+
+def _described(change: Change) -> dict[str, Any]:
+    return {
+        "time": datetime.fromtimestamp(change.time_s, UTC).isoformat(timespec="seconds"),
+        "task": change.task,
+        "kind": change.kind,
+        "summary": change.summary,
+        "takes": [{"label": label, "seconds": seconds} for label, seconds in change.takes],
+    }
+
+
+class Wearers:
+    """The wearers under `home`, or else under WEARLET_HOME. Each change is one transaction."""
+
+    def __init__(self, home: Path | str | None = None) -> None:
+        self._store = WearerStore(home)
+
+    def names(self) -> list[str]:
+        """Return everyone who is stored."""
+        return self._store.names()
+
+    def show(self, wearer: str) -> list[dict[str, Any]]:
+        """Return a wearer's calibrations and corrections, oldest first."""
+        return [_described(change) for change in self._store.changes(wearer)]
+
+    def undo(self, wearer: str) -> dict[str, Any]:
+        """Take back a wearer's latest change, and return it."""
+        return _described(self._store.undo(wearer))
+
+    def export(self, wearer: str, path: Path | str) -> None:
+        """Write a wearer's calibration to a file that only this user can read."""
+        write_atomically(Path(path), export_wearer(self._store, wearer), mode=0o600)
+
+    def import_(self, path: Path | str, name: str | None = None) -> str:
+        """Add the wearer in an exported file, and return their name."""
+        return import_wearer(self._store, Path(path), name)
+
+    def forget(self, wearer: str) -> None:
+        """Delete all that is stored of a wearer."""
+        self._store.forget(wearer)
