@@ -53,12 +53,20 @@ def whole_window_encoder(path, ring):
 class PeerGateway:
     def __init__(self, folder, variant):
         head = np.load(f"{folder}/head.npz")
-        self.classes, self.hop, self.window = head["classes"].tolist(), int(head["hop"]), int(head["window"])
+        self.classes, self.hop, self.window = (
+            head["classes"].tolist(),
+            int(head["hop"]),
+            int(head["window"]),
+        )
         self.weights, self.bias, self.mean = head["weights"], head["bias"], head["mean"]
         ring = np.zeros((1, 1, self.window, int(head["channels"])), np.float32)
         self.encode = whole_window_encoder(f"{folder}/{variant}", ring)
         self.channels = ring.shape[3]
-        self.old, self.kept, self.new = ring[0, 0, : -self.hop], ring[0, 0, self.hop :], ring[0, 0, -self.hop :]
+        self.old, self.kept, self.new = (
+            ring[0, 0, : -self.hop],
+            ring[0, 0, self.hop :],
+            ring[0, 0, -self.hop :],
+        )
         self.seen = 0
 
     def push(self, samples):

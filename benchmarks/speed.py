@@ -20,14 +20,21 @@ HOPS_PER_ROUND = 1000
 
 
 def report(measure, peer, ours, unit):
-    print(f"| {measure} | {peer:,.1f} {unit} | {ours:,.1f} {unit} | {peer / ours:.2f}x |", flush=True)
+    print(
+        f"| {measure} | {peer:,.1f} {unit} | {ours:,.1f} {unit} | {peer / ours:.2f}x |", flush=True
+    )
 
 
 def check_same(model, peer_logits, labels):
     """The peer is spared the smoothing while it is timed, so apply that to its logits now."""
     count, logits = model.runtime.manifest.smoothing, np.array(peer_logits)
-    sums = [logits[max(i + 1 - count, 0) : i + 1].sum(axis=0) for i in range(min(len(logits), len(labels)))]
-    same = np.mean([model.classes[row.argmax()] == label for row, label in zip(sums, labels, strict=False)])
+    sums = [
+        logits[max(i + 1 - count, 0) : i + 1].sum(axis=0)
+        for i in range(min(len(logits), len(labels)))
+    ]
+    same = np.mean(
+        [model.classes[row.argmax()] == label for row, label in zip(sums, labels, strict=False)]
+    )
     if not same >= 0.98:  # the two sides may be on different precisions
         raise SystemExit(f"only {same:.1%} of the decisions are the same")
 
@@ -54,8 +61,14 @@ def hop_rows(folders):
         peer, stream = PeerGateway(folder, fastest_peer(folder, hops)), model.stream()
         logits = [decision[2] for decision in map(peer.push, hops) if decision]
         check_same(model, logits, [decision.label for hop in hops for decision in stream.push(hop)])
-        rounds = [(per_call_us(peer.push, hops), per_call_us(stream.push, hops)) for _ in range(ROUNDS)]
-        report(f"Samples in to decision out, {window}/{hop}", *map(median, zip(*rounds, strict=True)), "us")
+        rounds = [
+            (per_call_us(peer.push, hops), per_call_us(stream.push, hops)) for _ in range(ROUNDS)
+        ]
+        report(
+            f"Samples in to decision out, {window}/{hop}",
+            *map(median, zip(*rounds, strict=True)),
+            "us",
+        )
 
 
 ROWS = {"hop": hop_rows}

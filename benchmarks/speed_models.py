@@ -21,7 +21,9 @@ STEPS = 150
 
 def demo_signal(samples):
     """Return the demo wearer's recordings end to end, repeated to the length asked for."""
-    own = [table.values for wearer, table in demo_data.shoulder_tables() if wearer == demo_data.WEARER]
+    own = [
+        table.values for wearer, table in demo_data.shoulder_tables() if wearer == demo_data.WEARER
+    ]
     return np.concatenate(own).take(np.arange(samples), axis=0, mode="wrap")
 
 
@@ -29,10 +31,17 @@ def build(size, folder: Path):
     """Write model.wearlet and the peer's files into `folder`."""
     window, hop, width = SIZES[size]
     recipe = replace(
-        wearlet.load_recipe("shoulder"), window_s=window / 50, hop_s=hop / 50, training=Training(STEPS, width)
+        wearlet.load_recipe("shoulder"),
+        window_s=window / 50,
+        hop_s=hop / 50,
+        training=Training(STEPS, width),
     )
     recordings = [
-        (wearer, table.name, wearlet.Arrays(values, labels=table.labels.labels[0]).recording(recipe))
+        (
+            wearer,
+            table.name,
+            wearlet.Arrays(values, labels=table.labels.labels[0]).recording(recipe),
+        )
         for wearer, table in demo_data.shoulder_tables()
         if int(wearer) <= 4
         for values in [table.values.take(np.arange(max(5 * window, 1500)), axis=0, mode="wrap")]
@@ -41,8 +50,12 @@ def build(size, folder: Path):
     head = wearlet.export(run, folder / "model.wearlet").populations[0].head()
     layers, _ = int8_ready_layers(run.encoder, run.samples.range_windows)
     for precision, int8 in (("float", False), ("int8", True)):
-        (folder / f"litert-{precision}").write_bytes(write_tflite(layers, window, int8=int8, stateful=False))
-        (folder / f"onnxruntime-{precision}").write_bytes(write_onnx(layers, int8=int8, stateful=False))
+        (folder / f"litert-{precision}").write_bytes(
+            write_tflite(layers, window, int8=int8, stateful=False)
+        )
+        (folder / f"onnxruntime-{precision}").write_bytes(
+            write_onnx(layers, int8=int8, stateful=False)
+        )
     frames = run.record.encoder.frames_per_window
     np.savez(
         folder / "head.npz",

@@ -13,6 +13,7 @@ from wearlet_calibrate.takes import Take
 LEARNT_SHARE = 0.9
 CLEAR_MARGIN = 0.3
 MAX_REWEIGHTINGS = 6
+OWN_MEAN_SHARE, OWN_COVARIANCE_SHARE = 0.9, 0.6
 # Classes with a share under this are too rare to be missed from a calibration.
 RARE_SHARE_OF_EVEN = 0.25
 MAX_PROTOTYPES_PER_CLASS = 6
@@ -66,7 +67,11 @@ def fit_weights(population: Population, takes: Sequence[Take], blend: Blend) -> 
     def change(take_weight: Floats, residuals: Floats) -> Floats:
         return ridge_step(population, inputs, (take_weight / sizes)[take_of], blend) @ residuals
 
-    weights = start + blend.strength * change(take_weight, residuals)
+    step = change(take_weight, residuals)
+    if blend.discriminant:
+        own = _discriminant(population, inputs[:, :-1], wanted, (take_weight / sizes)[take_of])
+        step += blend.discriminant * (own - start - step)
+    weights = start + blend.strength * step
     insisted = np.array([take.insisted for take in takes]) | (take_class >= len(population.classes))
     # When every class is shown, one that is still mostly wrong is no accident either.
     needed = np.where(insisted, LEARNT_SHARE, 0 if missing_classes(population, takes) else 0.5)
@@ -80,6 +85,30 @@ def fit_weights(population: Population, takes: Sequence[Take], blend: Blend) -> 
         # Only these takes pull further; the others hold their ground.
         weights = weights + change(take_weight, (wanted - scores) * unlearnt[take_of, None])
         take_weight = take_weight * (1 + unlearnt)
+    return np.asarray(weights)
+
+
+def _discriminant(
+    population: Population, points: Floats, members: Floats, weight: Floats
+) -> Floats:
+    """Return linear discriminant weights, with the population as prior, on the scale of one-hots."""
+    shares, known = weight @ members, len(population.means)
+    own_means = (members.T * weight) @ points / np.maximum(shares, 1e-12)[:, None]
+    means = np.vstack([population.means, own_means[known:]])
+    shown = shares > 0
+    # What the shown classes have in common, such as a strap's position, moves the others too.
+    means += (own_means - means)[shown].sum(axis=0) / (shown.sum() + 2)
+    means[shown] += OWN_MEAN_SHARE * (own_means - means)[shown]
+    within = points - members @ own_means
+    identity = np.eye(points.shape[1]) * (1 - OWN_COVARIANCE_SHARE * shares.sum())
+    slopes = np.linalg.solve(
+        identity + OWN_COVARIANCE_SHARE * (within.T * weight) @ within, means.T
+    )
+    apart = ((population.means[:, None] - population.means) ** 2).sum(axis=2)
+    weights = np.vstack([slopes, -0.5 * (means.T * slopes).sum(axis=0)])
+    weights /= np.median(np.sort(apart)[:, 1]) / 2 + 1e-9
+    weights -= weights.mean(axis=1, keepdims=True)
+    weights[-1] += 1 / len(means)
     return np.asarray(weights)
 
 

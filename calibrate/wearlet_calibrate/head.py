@@ -54,15 +54,24 @@ class Head:
         """How many scores the head gives."""
         return len(self.classes) or 1
 
-    def apply(self, embeddings: Floats) -> Outcome:
-        """Decide [window, embedding]."""
-        outputs = self.outputs
-        product = embeddings.astype(np.float32, copy=False) @ self.matrix[:-1]
-        product += self.matrix[-1]
-        scores, pulls, whitened = np.split(product, [outputs, outputs + self.prototypes], axis=1)
+    def _product(self, embeddings: Floats, columns: slice) -> NDArray[np.float32]:
+        product = embeddings.astype(np.float32, copy=False) @ self.matrix[:-1, columns]
+        product += self.matrix[-1, columns]
+        return product
+
+    def distance(self, embeddings: Floats) -> NDArray[np.float32]:
+        """Return how unfamiliar each of [window, embedding] is."""
+        product = self._product(embeddings, slice(self.outputs, None))
+        pulls, whitened = np.split(product, [self.prototypes], axis=1)
+        return np.asarray(np.einsum("ij,ij->i", whitened, whitened) - pulls.max(axis=1))
+
+    def apply(self, embeddings: Floats, distance: NDArray[np.float32] | None = None) -> Outcome:
+        """Decide [window, embedding], at their own distances unless others are given."""
+        distance = self.distance(embeddings) if distance is None else distance
+        # With few classes, NumPy reduces far faster when each class is contiguous.
+        scores: Floats = np.asfortranarray(self._product(embeddings, slice(self.outputs)))
         best = (scores + np.array(self.boosts or 0, np.float32)).argmax(axis=1)
         rows = np.arange(len(best))
-        distance = np.einsum("ij,ij->i", whitened, whitened) - pulls.max(axis=1)
         if self.classes:
             scores = softmax(scores)
             confidence = scores[rows, best]

@@ -22,11 +22,13 @@ class Blend:
 
     `replay` weighs the population against the wearer, `pull` holds the weights near the
     population's, and `strength` is the share of the resulting change that is applied.
+    `discriminant` is the share of that change which comes from the wearer's own covariance.
     """
 
     replay: float = 0.5
     pull: float = 1.0
     strength: float = 1.0
+    discriminant: float = 0.0
 
 
 @dataclass(frozen=True)

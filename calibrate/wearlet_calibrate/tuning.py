@@ -15,11 +15,15 @@ from wearlet_calibrate.takes import Take
 
 # From bold to timid. The last two are for when most changes do harm.
 BLENDS = (
+    Blend(0.1, 0.1),
+    Blend(0.3, 0.3, 1, 0.5),
     Blend(0.3, 0.3),
     Blend(1, 1),
     Blend(0.3, 4),
     Blend(1, 4),
+    Blend(1, 4, 0.5, 0.5),
     Blend(1, 4, 0.5),
+    Blend(1, 16, 0.3, 0.5),
     Blend(1, 16, 0.5),
     Blend(1, 16, 0.2),
 )

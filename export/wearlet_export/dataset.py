@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wearlet_edge import units
+from wearlet_edge.bundle import digest
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.files.recording import Recording, open_recording, signal_files
 from wearlet_edge.files.table import ReadOptions
@@ -86,6 +87,7 @@ def build_dataset(recipe: Recipe, recordings: Iterable[tuple[str, str, Recording
         recorded = Recorded(name, recording.segments(), recording.report)
         wearers.setdefault(wearer, []).append(recorded)
     dataset = Dataset(recipe, {wearer: wearers[wearer] for wearer in in_order(wearers)})
+    _refuse_shared_signal(dataset)
     profile = dataset.profile()
     spellings = Counter(name for segment in dataset.segments() for name in segment.names)
     usual = {name.casefold(): name for name, _ in reversed(spellings.most_common())}
@@ -94,6 +96,24 @@ def build_dataset(recipe: Recipe, recordings: Iterable[tuple[str, str, Recording
             check_scale(recipe, f"{wearer}/{name}", profile, [s.values for s in segments])
             segments[:] = [s.relabelled(usual) for s in segments]
     return dataset
+
+
+def _refuse_shared_signal(dataset: Dataset) -> None:
+    """A recording filed under two wearers would be on both sides of a split."""
+    owners: dict[str, tuple[str, str]] = {}
+    for wearer, own in dataset.wearers.items():
+        for name, segments, _ in own:
+            for segment in segments:
+                if (
+                    len(segment.values) >= dataset.recipe.window
+                    and np.ptp(segment.values, axis=0).any()
+                ):
+                    first = owners.setdefault(digest(segment.values.tobytes()), (wearer, name))
+                    if first[0] != wearer:
+                        raise RecordingError(
+                            f"{'/'.join(first)} and {wearer}/{name} hold the same signal. "
+                            "Keep it under one wearer only"
+                        )
 
 
 def wearer_folders(

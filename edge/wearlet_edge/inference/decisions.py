@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wearlet_calibrate.head import Outcome
+from wearlet_calibrate.head import Head, Outcome
 from wearlet_edge.signal.samples import Signal, Times, spans
 
 Status = Literal["ok", "unsure", "bad_signal"]
@@ -87,3 +87,15 @@ def smoothed(embeddings: Signal, streaks: NDArray[np.int64], count: int) -> Sign
             end = earlier + index + 1
             result[index] = embeddings[end - streaks[index] : end].mean(axis=0)
     return result
+
+
+def apply_in_order(
+    head: Head, embeddings: Signal, streaks: NDArray[np.int64], every: int, earlier: float = 0.0
+) -> Outcome:
+    """Decide consecutive windows, judging familiarity at `every`-th of a streak and holding it.
+
+    That costs more than all else in a decision, and windows that overlap by half say the same.
+    """
+    due = (streaks - 1) % every == 0
+    distances = np.append(np.float32(earlier), head.distance(embeddings[due]))
+    return head.apply(embeddings, distances[np.cumsum(due)])

@@ -7,7 +7,8 @@ import numpy as np
 
 from wearlet_calibrate.head import Head
 from wearlet_calibrate.takes import Take
-from wearlet_edge.inference.decisions import Decisions, smoothed, sound_streaks
+from wearlet_edge.bundle import Manifest
+from wearlet_edge.inference.decisions import Decisions, apply_in_order, smoothed, sound_streaks
 from wearlet_edge.signal.samples import Signal
 from wearlet_edge.signal.windows import Windows
 
@@ -23,9 +24,10 @@ class Embedded:
         """Return the embeddings as a stream would average them."""
         return smoothed(self.embeddings, sound_streaks(self.windows.bad), count)
 
-    def decide(self, head: Head, smoothing: int) -> Decisions:
+    def decide(self, head: Head, manifest: Manifest) -> Decisions:
         """Return the decisions that a stream would make."""
-        outcome = head.apply(self.smoothed(smoothing))
+        streaks, every = sound_streaks(self.windows.bad), manifest.encoder.half_window_hops
+        outcome = apply_in_order(head, self.smoothed(manifest.smoothing), streaks, every)
         return Decisions(self.windows.time_s, head.classes, outcome, self.windows.bad)
 
     def takes(self) -> list[Take]:

@@ -27,6 +27,11 @@ class EncoderShape(Struct, frozen=True):
     size: int
 
     @property
+    def half_window_hops(self) -> int:
+        """Hops in half a window, and at least one."""
+        return max(self.window // (2 * self.hop), 1)
+
+    @property
     def lead(self) -> int:
         """Samples of padding that make the first window end on a hop."""
         return -self.window % self.hop

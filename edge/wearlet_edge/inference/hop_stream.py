@@ -1,15 +1,24 @@
 """A decision per hop: one hop at a time on the lean live path, or many at once in bulk."""
 
+import sys
 from collections import deque
+from functools import partial
 from itertools import islice
-from math import ceil, exp, isfinite
+from math import ceil
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wearlet_calibrate.head import Head
-from wearlet_edge.inference.decisions import Decision, Decisions, smoothed, sound_streaks
+from wearlet_edge.inference.decisions import (
+    Decision,
+    Decisions,
+    apply_in_order,
+    smoothed,
+    sound_streaks,
+)
 from wearlet_edge.inference.encoder import as_bytes
+from wearlet_edge.inference.scorer import Scorer
 from wearlet_edge.inference.stream import RECENT_S, Stream, StreamParts
 from wearlet_edge.signal.faults import STUCK_SHARE, channel_faults, is_bad, sliding_faults
 from wearlet_edge.signal.samples import Signal, spans
@@ -19,8 +28,7 @@ from wearlet_edge.signal.windows import leveller_for
 BULK_HOPS = 48
 # The scale is judged on the first windows, then ever more rarely, down to once in this many.
 RAREST_SCALE_CHECK_WINDOWS = 512
-
-_new_decision = tuple.__new__
+_EXPONENT_BYTE = 3 if sys.byteorder == "little" else 0
 
 
 class HopStream(Stream):
@@ -29,6 +37,14 @@ class HopStream(Stream):
     The only lasting state is the last few hops of signal. The stepper and the ring of frames are
     caches of it, which are refilled after bulk work.
     """
+
+    # Beyond 30 attributes, Python falls back to a slower way of looking them up.
+    __slots__ = (
+        "_bad_until", "_faulty_repeats", "_first_end_s", "_history", "_hop_s", "_hop_shape",
+        "_hops", "_in_step", "_judge_every", "_leveller", "_mark_repeats", "_next_look", "_raw",
+        "_repeats", "_ring", "_scorer", "_smoothing", "_stepper", "_streak", "_turns",
+        "_window_hops",
+    )  # fmt: skip
 
     def __init__(self, parts: StreamParts) -> None:
         shape = self._shape = parts.encoder.shape
@@ -40,9 +56,10 @@ class HopStream(Stream):
         self._hop_s = shape.hop / recipe.rate_hz
         self._stepper = stepper = parts.encoder.stepper()
         self._raw = np.zeros_like(stepper.new) if recipe.normalise_s else stepper.new
-        self._flat = self._raw.reshape(-1)
-        self._repeats = np.empty(len(self._flat) - channels, bool)
-        self._compared = self._flat[channels:], self._flat[:-channels], self._repeats
+        flat = self._raw.reshape(-1)
+        self._repeats = bytearray(len(flat) - channels)
+        marks = np.frombuffer(self._repeats, bool)
+        self._mark_repeats = partial(np.equal, flat[channels:], flat[:-channels], marks)
         # A faulty window has at least one hop with this many repeats, a bad one with that many.
         self._faulty_repeats = STUCK_SHARE * shape.window / self._window_hops - 1
         self._bad_repeats = self._faulty_repeats * (channels // 2 + 1)
@@ -50,12 +67,16 @@ class HopStream(Stream):
         per_hop = shape.hop // shape.stride
         slots = -(-shape.frames_per_window // per_hop) + self._smoothing - 1
         self._ring = np.zeros((slots * per_hop, shape.size), np.float32)
-        self._slots = [as_bytes(slot) for slot in np.split(self._ring, slots)]
-        self._frames = as_bytes(stepper.frames)
         self._kernels = [self._kernel(count) for count in range(1, self._smoothing + 1)]
-        self._full_kernels = [np.roll(self._kernels[-1], (s + 1) * per_hop) for s in range(slots)]
-        self._with_one = np.ones(shape.size + 1, np.float32)
-        self._embedding = self._with_one[:-1]
+        # For each position of the ring: what to copy after the call, and the frames' weights.
+        self._turns = [
+            (
+                [*stepper.carries, (as_bytes(slot), as_bytes(stepper.frames))],
+                np.roll(self._kernels[-1], (number + 1) * per_hop),
+            )
+            for number, slot in enumerate(np.split(self._ring, slots))
+        ]
+        self._judge_every = shape.half_window_hops
         self._reach_hops = self._window_hops + self._smoothing - 1
         kept_hops = max(self._reach_hops, ceil(RECENT_S / self._hop_s))
         self._history: deque[bytes] = deque(maxlen=kept_hops)
@@ -73,12 +94,7 @@ class HopStream(Stream):
 
     def use(self, head: Head) -> None:
         super().use(head)
-        self._matrix = np.ascontiguousarray(head.matrix.T)
-        self._product = np.empty(len(self._matrix), np.float32)
-        self._scores = self._product[: head.outputs]
-        self._pulls = self._product[head.outputs :][: head.prototypes].data
-        self._whitened = self._product[head.outputs + head.prototypes :]
-        self._plain = bool(head.classes) and not head.boosts
+        self._scorer = Scorer(head)
 
     def push(self, samples: ArrayLike, time_s: ArrayLike | None = None) -> list[Decision]:
         if (
@@ -88,8 +104,10 @@ class HopStream(Stream):
             and self._in_step
         ):
             self._raw[...] = samples
-            if isfinite(self._flat.dot(self._flat)):
-                return self._step()
+            raw = self._raw.tobytes()
+            exponents = raw[_EXPONENT_BYTE::4]
+            if 0x7F not in exponents and 0xFF not in exponents:  # as NaN and infinity have
+                return self._step(raw)
         return super().push(samples, time_s)
 
     def _restart(self, start_s: float) -> list[Decision]:
@@ -123,7 +141,7 @@ class HopStream(Stream):
         decisions = []
         for start in range(0, len(whole), hop):
             self._raw[...] = whole[start : start + hop]
-            decisions += self._step()
+            decisions += self._step(self._raw.tobytes())
         self._in_step = not (len(self._pending) or self._stale)
         return decisions
 
@@ -134,48 +152,36 @@ class HopStream(Stream):
         self._pending = values[end:].copy()
         return values[:end]
 
-    def _step(self) -> list[Decision]:
-        """Decide on the hop in `_raw`."""
+    def _step(self, raw: bytes) -> list[Decision]:
+        """Decide on the hop in `_raw`, whose bytes are `raw`."""
         self._hops = hops = self._hops + 1
-        self._history.append(self._raw.tobytes())
-        np.equal(*self._compared)
-        if (repeats := self._repeats.tobytes().count(1)) >= self._faulty_repeats:
+        self._history.append(raw)
+        self._mark_repeats()
+        if (repeats := self._repeats.count(1)) >= self._faulty_repeats:
             self._faulty_until = hops + self._window_hops
             if repeats >= self._bad_repeats:
                 self._bad_until = self._faulty_until
         stepper = self._stepper
         if self._leveller:
             stepper.new[...] = self._level(self._raw)
-        stepper.step()
-        slot = hops % len(self._slots)
-        self._slots[slot][:] = self._frames
+        stepper.invoke()
+        copies, kernel = self._turns[hops % len(self._turns)]
+        for target, source in copies:
+            target[:] = source
         if hops < self._window_hops:
             return []
         time_s = self._first_end_s + hops * self._hop_s
         if (hops >= self._next_look or hops < self._bad_until) and self._looks_bad():
             self._streak = 0
             return [Decision(time_s, None, 0.0, "bad_signal")]
-        if self._streak < self._smoothing:
-            kernel = np.roll(self._kernels[self._streak], (slot + 1) * len(stepper.frames))
-            self._streak += 1
-        else:
-            kernel = self._full_kernels[slot]
-        kernel.dot(self._ring, self._embedding)
-        head = self.head
-        if self._plain:
-            self._matrix.dot(self._with_one, self._product)
-            logits = self._scores.tolist()
-            top = max(logits)
-            if 0 <= top < 700:  # exp overflows beyond; logits sum to about 0 or more
-                best = logits.index(top)
-                confidence = exp(top) / sum(map(exp, logits))
-                sure = confidence >= head.least_confidence and self._whitened.dot(
-                    self._whitened
-                ) <= 1 + max(self._pulls)
-                fields = time_s, head.classes[best], confidence, "ok" if sure else "unsure", None
-                return [_new_decision(Decision, fields)]
-        outcome = head.apply(self._embedding[None])
-        return list(Decisions(np.array([time_s]), head.classes, outcome, np.zeros(1, bool)))
+        streak, scorer = self._streak, self._scorer
+        self._streak = streak + 1
+        if streak < self._smoothing - 1:
+            kernel = np.roll(self._kernels[streak], (hops + 1) * len(stepper.frames))
+        kernel.dot(self._ring, scorer.embedding)
+        if not streak % self._judge_every:
+            scorer.judge()
+        return [scorer.decide(time_s)]
 
     def _looks_bad(self) -> bool:
         """Look closely at the last window: once per window length, and while it may be bad."""
@@ -194,7 +200,7 @@ class HopStream(Stream):
 
     def _check_scale(self, windows: Signal) -> None:
         self._scale.judge(windows)
-        pause = min(2 ** min(self._scale.judged // 2, 16), RAREST_SCALE_CHECK_WINDOWS)
+        pause = min(2 ** min(max(self._scale.judged - 2, 0), 16), RAREST_SCALE_CHECK_WINDOWS)
         self._next_scale_check = self._hops + pause * self._window_hops
 
     def recent(self, seconds: float) -> Signal:
@@ -223,8 +229,9 @@ class HopStream(Stream):
         hops = self._signal(self._levelled or self._history).reshape(-1, *self._hop_shape)
         for number, hop in enumerate(hops, self._hops - len(hops) + 1):
             self._stepper.new[...] = hop
-            self._stepper.step()
-            self._slots[number % len(self._slots)][:] = self._frames
+            self._stepper.invoke()
+            for target, source in self._turns[number % len(self._turns)][0]:
+                target[:] = source
         self._stale = False
 
     def _bulk(self, whole: Signal) -> Decisions:
@@ -250,4 +257,8 @@ class HopStream(Stream):
         time_s = (
             self._first_end_s + np.arange(self._hops - len(bad) + 1, self._hops + 1) * self._hop_s
         )
-        return Decisions(time_s, self.head.classes, self.head.apply(embeddings), bad)
+        outcome = apply_in_order(
+            self.head, embeddings, streaks, self._judge_every, self._scorer.distance
+        )
+        self._scorer.distance = float(outcome.distance[-1]) if len(bad) else 0.0
+        return Decisions(time_s, self.head.classes, outcome, bad)

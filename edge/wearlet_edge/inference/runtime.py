@@ -7,7 +7,7 @@ import numpy as np
 from wearlet_calibrate.head import Head, Outcome
 from wearlet_edge.bundle import Bundle, digest
 from wearlet_edge.inference.beat_stream import BeatStream
-from wearlet_edge.inference.decisions import Decisions, smoothed, sound_streaks
+from wearlet_edge.inference.decisions import Decisions, apply_in_order, smoothed, sound_streaks
 from wearlet_edge.inference.embedded import Embedded
 from wearlet_edge.inference.encoder import Encoder
 from wearlet_edge.inference.hop_stream import HopStream
@@ -57,13 +57,16 @@ class Runtime:
         windows = cut_windows(self.recipe, Segment(start_s, values, unlabelled, []), self.spread)
         streaks, smoothing = sound_streaks(windows.bad), self.manifest.smoothing
 
+        every = self.manifest.encoder.half_window_hops
+
         def decide_part(first: int) -> Outcome:
-            start = max(first - smoothing + 1, 0) * windows.hop
+            judged = max(first - every, 0)
+            start = max(judged - smoothing + 1, 0) * windows.hop
             end = (first + PART_WINDOWS - 1) * windows.hop + self.recipe.window
-            embeddings = self.encoder.embed(windows.signal[start:end])
-            return head.apply(
-                smoothed(embeddings, streaks[first : first + PART_WINDOWS], smoothing)
-            )
+            own = streaks[judged : first + PART_WINDOWS]
+            embeddings = smoothed(self.encoder.embed(windows.signal[start:end]), own, smoothing)
+            outcome = apply_in_order(head, embeddings, own, every)
+            return Outcome._make(column[first - judged :] for column in outcome)
 
         firsts = range(0, max(len(streaks), 1), PART_WINDOWS)
         with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -1,0 +1,1 @@
+"""Cross-validation by wearer, and its report."""

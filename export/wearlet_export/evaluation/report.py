@@ -1,0 +1,45 @@
+"""Write an evaluation as report.json and one self-contained report.html."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from wearlet_edge.atomic import write_atomically
+from wearlet_export.evaluation.plots import draw_plots
+
+TITLES = {
+    "macro_f1": "Macro-F1",
+    "mcc": "MCC",
+    "auc": "ROC AUC",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "r2": "R²",
+    "f1": "F1",
+    "balanced_accuracy": "Balanced accuracy (mean sensitivity)",
+    "calibration_error": "Expected calibration error",
+    "unsure_share": "Share unsure",
+    "bad_signal_share": "Share with bad signal",
+}
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3f}" if abs(value) < 100 else f"{value:.0f}"
+
+
+def write_report(results: dict[str, Any], folder: Path) -> None:
+    """Write both files into `folder`."""
+    write_atomically(
+        folder / "report.json", json.dumps(results, indent=1, allow_nan=False).encode()
+    )
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["number"] = _number
+    environment.filters["named"] = lambda key: TITLES.get(key, key.replace("_", " ").capitalize())
+    page = environment.get_template("report.html").render(results, plots=draw_plots(results))
+    write_atomically(folder / "report.html", page.encode())
