@@ -24,6 +24,22 @@ def write_csv(path, values, *, names=MOTION, rate_hz=50, time_s=None, label=None
     return path
 
 
+def write_wfdb(record, leads, beats, codes):
+    import wfdb
+
+    marks = wfdb.Annotation(record.name, "atr", np.array(beats, int), symbol=list(map(str, codes)))
+    wfdb.write_signals(
+        record,
+        np.column_stack(list(leads.values())).astype(float),
+        fs=360,
+        kind="physical",
+        formats=["16"] * len(leads),
+        channel_names=list(leads),
+        units=["mV"] * len(leads),
+        annotations={"atr": marks},
+    )
+
+
 def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
 

@@ -8,6 +8,7 @@ import wearlet_edge  # noqa: F401  (turns onnxruntime's telemetry off)
 if TYPE_CHECKING:
     from wearlet.model import Model as Model
     from wearlet.model import load as load
+    from wearlet.wearers import Wearers as Wearers
     from wearlet.workstation import download as download
     from wearlet.workstation import evaluate as evaluate
     from wearlet.workstation import export as export
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
     from wearlet_edge.sources import Arrays as Arrays
     from wearlet_edge.sources import Source as Source
     from wearlet_edge.wearers.personal import Calibration as Calibration
-
-    from wearlet.wearers import Wearers as Wearers
 
 # Each name is imported when first used, so that a command pays only for what it needs.
 _HOMES = {

@@ -13,6 +13,10 @@ from wearlet_calibrate.takes import Take
 LEARNT_SHARE = 0.9
 CLEAR_MARGIN = 0.3
 MAX_REWEIGHTINGS = 6
+# A new class has one take against the whole population's variety, so it needs a bold fit and a
+# head start.
+NEW_CLASS_BLEND = Blend(0.3, 0.3, 1, 0.5)
+NEW_CLASS_LEAD = 0.3
 OWN_MEAN_SHARE, OWN_COVARIANCE_SHARE = 0.9, 0.6
 # Classes with a share under this are too rare to be missed from a calibration.
 RARE_SHARE_OF_EVEN = 0.25
@@ -44,6 +48,8 @@ def missing_classes(population: Population, takes: Sequence[Take]) -> list[str]:
 def blend_for(population: Population, takes: Sequence[Take]) -> Blend:
     """Return the blend that proved best, on training wearers, for data like this."""
     tuning = population.tuning
+    if population.classes and len(all_classes(population, takes)) > len(population.classes):
+        return NEW_CLASS_BLEND
     if not any(take.split_in_time(tuning.overlap) for take in takes):
         return tuning.cautious
     return tuning.partial if missing_classes(population, takes) else tuning.complete
@@ -72,6 +78,7 @@ def fit_weights(population: Population, takes: Sequence[Take], blend: Blend) -> 
         own = _discriminant(population, inputs[:, :-1], wanted, (take_weight / sizes)[take_of])
         step += blend.discriminant * (own - start - step)
     weights = start + blend.strength * step
+    weights[-1, len(population.classes) :] += NEW_CLASS_LEAD
     insisted = np.array([take.insisted for take in takes]) | (take_class >= len(population.classes))
     # When every class is shown, one that is still mostly wrong is no accident either.
     needed = np.where(insisted, LEARNT_SHARE, 0 if missing_classes(population, takes) else 0.5)

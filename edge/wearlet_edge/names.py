@@ -1,6 +1,7 @@
 """Column names as apps write them, reduced to a form that can be compared."""
 
 import re
+import unicodedata
 
 _SYNONYMS = {
     "accel": "acc",
@@ -26,5 +27,6 @@ def canonical(name: str) -> str:
 
 def split_unit(header: str) -> tuple[str, str | None]:
     """Split `acc_x (g)` or `X [mg]` into its name and its unit."""
+    header = unicodedata.normalize("NFKC", header)
     stated = _WITH_UNIT.fullmatch(header.strip())
     return (stated[1], stated[2].strip() or None) if stated else (header.strip(), None)

@@ -1,6 +1,7 @@
 """A run: a trained encoder and all that export needs, as a folder. See docs/formats.md."""
 
 import io
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -100,7 +101,8 @@ def traced(encoder: Standardised, shape: EncoderShape) -> torch.export.ExportedP
 
     example = torch.zeros(1, 1, shape.window, len(encoder.mean))
     try:
-        return torch.export.export(OneWindow().cpu().eval(), (example,))
+        with warnings.catch_warnings(action="ignore"):  # of torch's own recurrent layers
+            return torch.export.export(OneWindow().cpu().eval(), (example,))
     except Exception as error:  # tracing runs the user's code, which may raise anything
         raise WearletError(f"torch cannot export this encoder: {str(error)[:500]}") from error
 

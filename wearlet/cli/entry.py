@@ -1,5 +1,6 @@
 """The `wearlet` command: its subcommands, logging, and errors without tracebacks."""
 
+import io
 import logging
 import os
 import signal
@@ -30,6 +31,8 @@ def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         cli()

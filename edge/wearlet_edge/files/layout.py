@@ -95,9 +95,17 @@ def find_layout(lines: Sequence[str], source: str) -> Layout:
     data_line = next((index for index, row in enumerate(rows) if is_data(row)), None)
     if data_line is None:
         raise RecordingError(f"{source} has no rows of numbers in its first {len(lines)} lines")
-    # Rows at the start may lack their values; they are data all the same.
-    while data_line > 1 and rows[data_line - 1] and _is_value(rows[data_line - 1][0]):
-        data_line -= 1
+
+    def is_flawed_data(row: list[str]) -> bool:
+        values = sum(_is_value(row[i]) for i in value_columns if i < len(row))
+        return bool(row) and (_is_value(row[0]) or 2 * values >= len(value_columns))
+
+    # The first rows may lack values or hold a bad one. They are not the header all the same.
+    for index in range(data_line - 1, 0, -1):
+        if is_flawed_data(rows[index]):
+            data_line = index
+        elif rows[index]:
+            break
     data = [row for row in rows[data_line:] if row]
     header = _find_header(lines[:data_line], separator, len(value_columns))
     numbers = [cell for row in data[:100] for cell in row if _NUMBER.fullmatch(cell)]
@@ -114,12 +122,17 @@ def find_layout(lines: Sequence[str], source: str) -> Layout:
 
 def _find_header(lines: Sequence[str], separator: str, value_columns: int) -> list[Column] | None:
     rows = [row for row in split_rows((line.lstrip("# ") for line in lines), separator) if row]
-    rows = [row for row in rows if sum(map(bool, row)) >= value_columns - (value_columns > 2)]
+    rows = [
+        row
+        for row in rows
+        if 2 * sum(map(bool, row)) >= value_columns + (value_columns > 1) - (value_columns > 3)
+    ]
     rows = [row for row in rows if re.search(r"[^\W\d]", "".join(row))]
     if not rows:
         return None
-    last = [cell.strip("()[]") for cell in rows[-1]]
-    if len(rows) > 1 and 2 * sum(units.quantity(cell) is not None for cell in last) >= len(last):
+    last = [cell.strip("()[]-") for cell in rows[-1]]
+    known = sum(units.quantity(cell) is not None for cell in last)
+    if len(rows) > 1 and 2 * known > sum(map(bool, last)):
         stated = [unit or None for unit in last] + [None] * len(rows[-2])
         return [Column(name, unit) for name, unit in zip(rows[-2], stated, strict=False)]
     return [Column(*split_unit(cell)) for cell in rows[-1]]

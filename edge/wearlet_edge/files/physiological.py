@@ -45,13 +45,16 @@ class WfdbTable:
         self.name = str(path)
         self._path = path
         self._wfdb = import_extra("wfdb", "wfdb")
-        self._record = str(path.resolve().with_suffix(""))
+        self._record = path.resolve()
         with _reading(path):
-            header = self._wfdb.rdheader(self._record, rd_segments=True)
-            first = self._wfdb.rdrecord(self._record, sampto=header.sig_len and 1)
-            self._rate_hz = float(options.rate_hz or header.fs)
-            self._length = int(header.sig_len or first.sig_len)
-            columns = [Column(*pair) for pair in zip(first.sig_name, first.units, strict=True)]
+            length = self._wfdb.read_header(self._record).n_frames
+            # A header may leave the length out; then only reading it all tells.
+            first = self._wfdb.read_record(
+                self._record, layout="uniform", stop=length and 1
+            ).metadata
+            self._rate_hz = float(options.rate_hz or first.fs)
+            self._length = int(length or first.n_frames)
+            columns = [Column(signal.name or "", signal.units) for signal in first.signals]
         self.columns = renamed(columns, options, self.name)
 
     def clock_of(self, column: int) -> object:
@@ -61,15 +64,17 @@ class WfdbTable:
         for start in range(0, self._length, 8 * PIECE_ROWS):
             end = min(start + 8 * PIECE_ROWS, self._length)
             with _reading(self._path):
-                record = self._wfdb.rdrecord(self._record, start, end, channels=list(columns))
+                record = self._wfdb.read_record(
+                    self._record, layout="uniform", start=start, stop=end, channels=list(columns)
+                )
             time_s = np.arange(start, end) / self._rate_hz
-            yield Piece(Samples(time_s, record.p_signal.astype(np.float32)))
+            yield Piece(Samples(time_s, record.signals.values.astype(np.float32)))
 
     def annotations(self) -> Intervals | None:
         if not self._path.with_suffix(".atr").exists():
             return None
         with _reading(self._path.with_suffix(".atr")):
-            marks = self._wfdb.rdann(self._record, "atr")
+            marks = self._wfdb.read_annotations(self._record.with_suffix(".atr"))
         beats = [index for index, code in enumerate(marks.symbol) if code in BEAT_CLASSES]
         time_s = (marks.sample[beats] - 0.5) / self._rate_hz
         return Intervals(time_s, time_s, [BEAT_CLASSES[marks.symbol[index]] for index in beats])

@@ -147,8 +147,10 @@ class Recording:
         for block in chain.from_iterable(self._pump(intake, readers)):
             yield block
         if block is None:
-            overlap = ", in the time that all its files cover" if len(readers) > 1 else ""
-            raise RecordingError(f"{self.name} has no complete samples{overlap}")
+            raise RecordingError(
+                f"{self.name} has no time at which all of {', '.join(self.recipe.channels)} have a "
+                "value. Is a column empty, or do the files cover different times?"
+            )
 
     def _pump(self, intake: Intake, readers: list[Iterator[Piece]]) -> Iterator[list[Block]]:
         ended: set[int] = set()

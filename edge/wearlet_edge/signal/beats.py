@@ -14,6 +14,8 @@ SMOOTHING_S = 0.12
 PEAK_REACH_S = 0.2
 # A peak is judged once this much later signal is in, so that its followers can be weighed.
 LOOK_AHEAD_S = 0.6
+# With no beats to compare with, look far enough ahead to see one.
+FIRST_LOOK_AHEAD_S = 1.6
 T_WAVE_S = 0.38
 # Heights are shares of the median recent beat.
 THRESHOLD = 0.3
@@ -52,7 +54,7 @@ class BeatDetector:
     @property
     def delay(self) -> int:
         """The most samples that pass between a beat and its report."""
-        return self._margin + round(LOOK_AHEAD_S * self._rate_hz) + 1
+        return self._margin + round(FIRST_LOOK_AHEAD_S * self._rate_hz) + 1
 
     def push(self, ecg: NDArray[np.float32], *, last: bool = False) -> list[int]:
         """Take samples; return the beats that are now certain, counted from the first sample."""
@@ -77,10 +79,13 @@ class BeatDetector:
             for crest in crests[(around.argmax(axis=1) == self._reach) & (centre[crests] > floor)]:
                 self._peaks.append((self._scanned + int(crest), float(centre[crest])))
             self._scanned += count
-        ahead = LOOK_AHEAD_S * self._rate_hz
         beats = []
-        while self._peaks and (last or self._peaks[0][0] + ahead < self._scanned):
-            at, height = self._peaks.popleft()
+        while self._peaks:
+            at, height = self._peaks[0]
+            ahead = self._rate_hz * (FIRST_LOOK_AHEAD_S if self._is_lost(at) else LOOK_AHEAD_S)
+            if not last and at + ahead >= self._scanned:
+                break
+            self._peaks.popleft()
             followers = []
             for later, later_height in self._peaks:
                 if later > at + ahead:
@@ -94,11 +99,14 @@ class BeatDetector:
                 beats.append(at)
         return beats
 
+    def _is_lost(self, at: int) -> bool:
+        return self._last is None or at - self._last[0] > FORGET_S * self._rate_hz
+
     def _is_beat(self, at: int, height: float, followers: list[tuple[int, float]]) -> bool:
         tallest_next = max((later_height for _, later_height in followers), default=0.0)
-        if self._last is None or at - self._last[0] > FORGET_S * self._rate_hz:
+        if self._last is None or self._is_lost(at):
             self._heights.clear()
-            return height > 0.6 * tallest_next
+            return height > 0.45 * tallest_next
         since = at - self._last[0]
         usual = median(self._intervals) if self._intervals else 0.8 * self._rate_hz
         level = median(self._heights)

@@ -1,6 +1,7 @@
 """Labels in time, and labelled signal."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -20,8 +21,8 @@ Codes = NDArray[np.int32]
 
 def clean_label(text: str) -> str:
     """Undo what spreadsheets do to a label: padding, `3.0` for 3, `NaN` for nothing."""
-    label = " ".join(text.split())
-    if len(label) > MAX_LABEL_CHARACTERS or not label.isprintable():
+    label = " ".join(unicodedata.normalize("NFKC", text).split())
+    if len(label) > MAX_LABEL_CHARACTERS or re.search(r"[\x00-\x1f\x7f-\x9f]", label):
         raise RecordingError(
             f"the label {label[:40]!r} is not plain text of up to {MAX_LABEL_CHARACTERS} characters"
         )
@@ -53,11 +54,13 @@ class Intervals(NamedTuple):
         first = np.ceil((self.start_s - start_s) * rate_hz - 1e-3)
         last = np.maximum(np.ceil((self.end_s - start_s) * rate_hz - 1e-3), first + 1)
         names: dict[str, int] = {}
+        spellings: dict[str, str] = {}
         kept, codes = [], []
         for index in np.flatnonzero((first < count) & (last > 0)):
             if label := clean_label(self.labels[index]):
                 kept.append(index)
-                codes.append(names.setdefault(label, len(names)))
+                spelling = spellings.setdefault(label.casefold(), label)
+                codes.append(names.setdefault(spelling, len(names)))
         if not kept:
             return Segment(start_s, block.values, np.full(count, UNLABELLED, np.int32), [])
         sample = np.arange(count)

@@ -1,0 +1,306 @@
+import contextlib
+import gzip
+import tracemalloc
+from datetime import UTC, datetime, timedelta
+
+import edfio
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import wearlet
+from tests.helpers import write_csv, write_wfdb
+
+RECIPE = wearlet.Recipe("test", 50, 1.0, 0.5, {f"acc_{axis}": "g" for axis in "xyz"})
+MOTION = wearlet.load_recipe("shoulder")
+START = datetime(2026, 3, 14, 13, 5, tzinfo=UTC)
+EPOCH_S = START.timestamp()
+
+
+def wave(time_s):
+    return np.stack(
+        [0.2 * np.sin(3 * time_s), 0.1 * np.cos(2 * time_s), 1 + 0.1 * np.sin(time_s)], 1
+    )
+
+
+TIME_S = np.arange(300) / 50
+VALUES = wave(TIME_S).round(4)
+
+
+def table(header, row, time_s=TIME_S):
+    """`row` formats t (seconds), when (a datetime), ms and ns (Unix), and x, y, z (g)."""
+    rows = [
+        row(t=t, when=START + timedelta(seconds=t), ms=round((EPOCH_S + t) * 1e3), x=x, y=y, z=z)
+        for t, (x, y, z) in zip(time_s.tolist(), wave(time_s).round(4).tolist(), strict=True)
+    ]
+    return "\n".join([header, *rows] if header else rows) + "\n"
+
+
+def dated(pattern):
+    return table(
+        "time,acc_x,acc_y,acc_z",
+        lambda when, x, y, z, **_: f'"{when.strftime(pattern)}",{x},{y},{z}',
+    )
+
+
+CLEAN = table("time,acc_x,acc_y,acc_z", "{t},{x},{y},{z}".format)
+LINES = CLEAN.splitlines(keepends=True)
+
+
+def read(path, recipe=RECIPE, **options):
+    return wearlet.Source(path, wearlet.ReadOptions(**options)).recording(recipe).segments()
+
+
+def saved(folder, text, name="recording.csv"):
+    (folder / name).write_text(text, newline="")
+    return folder / name
+
+
+FORMS = {
+    "semicolons and decimal commas": (CLEAN.replace(",", ";").replace(".", ","), 0),
+    "tabs": (CLEAN.replace(",", "\t"), 0),
+    "spaces": (CLEAN.replace(",", "  "), 0),
+    "windows": ("\ufeff" + CLEAN.replace("\n", "\r\n"), 0),
+    "title and empty rows": (
+        "Study 4,,,\nRate,50,,\n,,,\n" + CLEAN.replace("\n1.0,", "\n,,,\n\n1.0,"),
+        0,
+    ),
+    "trailing commas": ("\n" + CLEAN.replace("\n", ",\n"), 0),
+    "repeated header": ("".join([*LINES[:99], LINES[0], *LINES[99:]]), 0),
+    "units row": ("".join([LINES[0], "-,g,g,g\n", *LINES[1:]]), 0),
+    "quoted decimal commas": (
+        table(
+            "time,acc_x,acc_y,acc_z",
+            lambda t, x, y, z, **_: f'"{t}","{x}","{y}","{z}"'.replace(".", ","),
+        ),
+        0,
+    ),
+    "order and case": (table("Note,ACC Z,Time,AccY,acc-x", "a,{z},{t},{y},{x}".format), 0),
+    "stated units": (
+        table(
+            "time (ms),acc_x (m/s²),acc_y [mg],acc_z",
+            lambda t, x, y, z, **_: f"{1e3 * t},{9.80665 * x},{1e3 * y},{z}",
+        ),
+        0,
+    ),
+    "polar": (
+        table(
+            "Phone timestamp;sensor timestamp [ns];X [mg];Y [mg];Z [mg]",
+            lambda when, t, x, y, z, **_: (
+                f"{when:%FT%T};{round(t * 1e9)};{1e3 * x};{1e3 * y};{1e3 * z}"
+            ),
+        ),
+        0,
+    ),
+    "metawear": (
+        table(
+            "epoch (ms),time (01:00),elapsed (s),x-axis (g),y-axis (g),z-axis (g)",
+            "{ms},{when:%FT%H.%M.%S},{t},{x},{y},{z}".format,
+        ),
+        EPOCH_S,
+    ),
+    "unix nanoseconds": (table("time,acc_z,acc_y,acc_x", "{ms}000000,{z},{y},{x}".format), EPOCH_S),
+    "iso": (dated("%F %T.%f"), EPOCH_S),
+    "iso with a zone": (dated("%FT%T.%f+02:00"), EPOCH_S - 7200),
+    "day first": (dated("%d/%m/%Y %T.%f"), EPOCH_S),
+    "month first, afternoon": (dated("%m/%d/%y %I:%M:%S.%f %p"), EPOCH_S),
+    "named month": (dated("%d %b %Y %T,%f"), EPOCH_S),
+    "date and time apart": (
+        table("date,time,acc_x,acc_y,acc_z", "{when:%d.%m.%Y},{when:%T.%f},{x},{y},{z}".format),
+        EPOCH_S,
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "start_s"), FORMS.values(), ids=FORMS)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text, start_s):
+    (segment,) = read(saved(tmp_path, text))
+    np.testing.assert_allclose(segment.values, VALUES, atol=1e-5)
+    assert segment.start_s == pytest.approx(start_s, abs=1e-3)
+
+
+def test_gzip_other_names_and_no_header(tmp_path):
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    toolbox = saved(tmp_path, table("time,gFx,gFy,gFz,ax", "{t},{x},{y},{z},0".format), "b.csv")
+    bare = saved(tmp_path, table("", "{t},{x},{y},{z}".format), "c.csv")
+    untimed = saved(tmp_path, table("acc_x,acc_y,acc_z", "{x},{y},{z}".format), "d.csv")
+    for (segment,) in (
+        read(tmp_path / "a.csv.gz"),
+        read(toolbox, columns={f"acc_{axis}": f"gF{axis}" for axis in "xyz"}),
+        read(bare, columns=["time", "acc_x (g)", "acc_y", "acc_z"]),
+        read(untimed, rate_hz=50),
+    ):
+        np.testing.assert_allclose(segment.values, VALUES, atol=1e-6)
+
+
+REFUSED = {
+    "missing channel acc_z": CLEAN.replace("acc_z", "other"),
+    "could be 'acc_x'": table("time,acc_x,ACC X,acc_y,acc_z", "{t},{x},{y},{y},{z}".format),
+    "in 'deg/s', which cannot be converted": CLEAN.replace("acc_z", "acc_z (deg/s)"),
+    "--date-order": dated("03/04/%Y %T.%f"),
+    "spreadsheet": table("time,acc_x,acc_y,acc_z", "1.77349E+09,{x},{y},{z}".format),
+    "rounded the times": dated("%M:%S.0"),
+    "rate of 5 Hz": table("time,acc_x,acc_y,acc_z", "{t},{x},{y},{z}".format, TIME_S * 10),
+    "shows m/s\\^2, where g is due": table(
+        "time,acc_x,acc_y,acc_z", lambda t, x, y, z, **_: f"{t},{9.8 * x},{9.8 * y},{9.8 * z}"
+    ),
+    "line 2: '#DIV/0!'": "".join([LINES[0], "0,#DIV/0!,0,1\n", *LINES[2:]]),
+    "line 302: 'Total'": CLEAN + "Total,1,2,3\n",
+    "values for 4 columns": LINES[0] + "".join(LINES[1:]).replace(".", ","),
+    "has no header": "".join(LINES[1:]),
+    "no rows of numbers": LINES[0],
+    "column empty": table("time,acc_x,acc_y,acc_z,n", "{t},{x},{y},,1".format),
+    "activity counts": "--- ActiGraph ---,,,\nEpoch Period (hh:mm:ss) 00:00:15,,,\n---,,,\n"
+    + "0,1,2,3\n" * 30,
+    "lines under": "1," * 200_000,
+}
+
+
+@pytest.mark.parametrize(("message", "text"), REFUSED.items(), ids=REFUSED)
+def test_a_doubtful_file_is_refused_with_the_cause(tmp_path, message, text):
+    with pytest.raises(wearlet.WearletError, match=message):
+        read(saved(tmp_path, text))
+
+
+def test_a_date_order_settles_an_ambiguous_date(tmp_path):
+    path = saved(tmp_path, dated("03/04/%Y %T.%f"))
+    months = [
+        datetime.fromtimestamp(read(path, date_order=o)[0].start_s, UTC).month
+        for o in ("dmy", "mdy")
+    ]
+    assert months == [4, 3]
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, len(CLEAN) - 1), st.text('\n,;."\t#-e:/ 09a\x00é', max_size=4)),
+        max_size=4,
+    )
+)
+def test_a_mangled_file_is_read_or_refused_but_never_crashes(tmp_path, edits):
+    text = CLEAN
+    for place, insert in edits:
+        place //= 1 + 20 * (place % 2)
+        text = text[:place] + insert + text[place + 1 :]
+    with contextlib.suppress(wearlet.WearletError):
+        assert all(np.isfinite(segment.values).all() for segment in read(saved(tmp_path, text)))
+
+
+@pytest.mark.parametrize("form", ["folder", "named", "one file"])
+def test_sensors_at_different_rates_are_joined_on_time(tmp_path, form):
+    acc_s, gyro_s = np.arange(800) / 100, 1.003 + np.arange(400) / 62
+    acc = write_csv(tmp_path / "r" / "Accelerometer.csv", wave(acc_s), names="xyz", time_s=acc_s)
+    gyro = write_csv(tmp_path / "r" / "Gyroscope.csv", 2 * wave(gyro_s), names="xyz", time_s=gyro_s)
+    saved(tmp_path / "r", "version,device\nthree,phone\n", "Metadata.csv")
+    rows = [(t, f"{t},{x},{y},{z},,,") for t, (x, y, z) in zip(acc_s, wave(acc_s), strict=True)]
+    rows += [
+        (t, f"{t},,,,{x},{y},{z}") for t, (x, y, z) in zip(gyro_s, 2 * wave(gyro_s), strict=True)
+    ]
+    mixed = saved(
+        tmp_path, "\n".join(["time," + ",".join(MOTION.channels), *(r for _, r in sorted(rows))])
+    )
+    source = {"folder": tmp_path / "r", "named": [f"acc={acc}", f"gyro={gyro}"], "one file": mixed}[
+        form
+    ]
+    (segment,) = read(source, MOTION)
+    expected = wave(segment.start_s + np.arange(len(segment.values)) / 50)
+    assert (segment.start_s, len(expected)) == (pytest.approx(1.02), 321)
+    np.testing.assert_allclose(segment.values, np.hstack([expected, 2 * expected]), atol=0.01)
+
+
+def test_an_empatica_export(tmp_path):
+    time_s = np.arange(320) / 32
+    counts = "".join("{},{},{}\n".format(*row) for row in np.rint(64 * wave(time_s)).astype(int))
+    saved(
+        tmp_path, "1560279825.0, 1560279825.0, 1560279825.0\n32.0, 32.0, 32.0\n" + counts, "ACC.csv"
+    )
+    saved(
+        tmp_path, "1560279825.0\n4.0\n" + "".join(f"{30 + i / 4}\n" for i in range(41)), "TEMP.csv"
+    )
+    (segment,) = read(tmp_path, wearlet.Recipe("e4", 32, 2, 1, {**RECIPE.channels, "temp": "°C"}))
+    assert segment.start_s == 1560279825
+    np.testing.assert_allclose(
+        segment.values, np.column_stack([wave(time_s), 30 + time_s]), atol=0.04
+    )
+
+
+def test_wfdb_with_its_beats(tmp_path):
+    signal = np.column_stack([np.zeros(3600), np.sin(np.arange(3600) / 36)])
+    write_wfdb(tmp_path / "r", {"V5": signal[:, 0], "MLII": signal[:, 1]}, [360, 500, 720], "N+V")
+    (segment,) = read(tmp_path / "r", wearlet.load_recipe("heartbeats"))
+    np.testing.assert_allclose(
+        segment.values[9:-9, 0], np.sin(np.arange(1300) / 13)[9:-9], atol=0.01
+    )
+    assert segment.runs() == [(130, 131, "normal"), (260, 261, "ventricular")]
+
+
+def test_edf_with_signals_at_two_rates_and_annotations(tmp_path):
+    signals = [
+        edfio.EdfSignal(
+            1e3 * wave(np.arange(6 * rate) / rate)[:, i],
+            rate,
+            label=f"Acc {axis}",
+            physical_dimension="mg",
+        )
+        for i, (axis, rate) in enumerate(zip("XYZ", (50, 100, 100), strict=True))
+    ]
+    edfio.Edf(signals, annotations=[edfio.EdfAnnotation(1, 2, "walk")]).write(tmp_path / "r.edf")
+    (segment,) = read(tmp_path / "r.edf")
+    np.testing.assert_allclose(segment.values, VALUES, atol=0.002)
+    assert segment.runs() == [(50, 150, "walk")]
+    (tmp_path / "cut.edf").write_bytes((tmp_path / "r.edf").read_bytes()[:-700])
+    with pytest.raises(wearlet.WearletError, match="cannot read"):
+        read(tmp_path / "cut.edf")
+
+
+@pytest.mark.parametrize(
+    "intervals",
+    [
+        "start,end,label\n1,2.5,Walk\n3,4,sit\n",
+        "Label;Onset (ms);Duration (ms)\nsit;3000;1000\nWalk;1000;1500\n",
+        "2026-03-14 13:05:01,2026-03-14 13:05:02.5,Walk\n2026-03-14 13:05:03,2026-03-14 13:05:04,sit\n",
+    ],
+)
+def test_labels_from_a_file_of_intervals(tmp_path, intervals):
+    saved(tmp_path, intervals, "recording.labels.csv")
+    (segment,) = read(saved(tmp_path, dated("%F %T.%f")))
+    assert segment.runs() == [(50, 125, "Walk"), (150, 200, "sit")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("1,3,a\n2,4,b", "overlap"), ("3,1,a", "too early"), ("50,60,a", "no labelled interval")],
+)
+def test_doubtful_intervals_are_refused(tmp_path, rows, message):
+    with pytest.raises(wearlet.WearletError, match=message):
+        read(saved(tmp_path, CLEAN), labels=saved(tmp_path, f"start,end,label\n{rows}\n", "l.csv"))
+
+
+def test_labels_follow_their_rows_through_spelling_and_a_jump_of_the_clock(tmp_path):
+    labels = ["walk"] * 50 + [" WALK"] * 50 + ["NaN"] * 50 + ["3.0"] * 150
+    time_s = np.r_[TIME_S[:150], TIME_S[:150]]
+    first, second = read(
+        write_csv(tmp_path / "a.csv", VALUES, names=RECIPE.channels, time_s=time_s, label=labels)
+    )
+    assert (first.runs(), second.runs()) == ([(0, 100, "walk")], [(0, 150, "3")])
+
+
+def test_clipping_is_counted(tmp_path):
+    values = np.clip(wave(TIME_S), -0.15, 2)
+    recording = wearlet.Source(
+        write_csv(tmp_path / "a.csv", values, names=RECIPE.channels)
+    ).recording(RECIPE)
+    recording.segments()
+    assert recording.report.clipped == np.count_nonzero(values == -0.15)
+
+
+def test_memory_does_not_grow_with_a_files_length(model, exercises, tmp_path):
+    peaks = []
+    for copies in (15, 150):
+        path = write_csv(tmp_path / "a.csv", np.tile(exercises["pendulum"][:1200], (copies, 1)))
+        tracemalloc.start()
+        assert sum(1 for _ in model.run(path)) == 75 * copies - 7
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.5 * peaks[0]
