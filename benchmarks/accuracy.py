@@ -12,7 +12,8 @@ from wearlet_export.evaluation.scoring import class_rates, figures, pooled
 
 PUBLISHERS_TEST_PEOPLE = [str(person) for person in (2, 4, 9, 10, 12, 13, 18, 20, 24)]
 # de Chazal et al. 2004. Every other record without a pacemaker is in DS2.
-DS1 = {101, 106, 108, 109, 112, 114, 115, 116, 118, 119, 122, 124, 201, 203, 205, 207, 208, 209, 215, 220, 223, 230}  # fmt: skip
+DS1 = {101, 106, 108, 109, 112, 114, 115, 116, 118, 119, 122, 124,
+       201, 203, 205, 207, 208, 209, 215, 220, 223, 230}  # fmt: skip
 CALIBRATION_S = 300
 MATCH_S = 0.15
 

@@ -40,7 +40,7 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def program():
     def find(name):
-        path = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin")
+        path = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin:/usr/libexec/bluetooth")
         return path or pytest.skip(f"needs the program {name}")
 
     return find

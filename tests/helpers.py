@@ -4,11 +4,20 @@ import time
 import numpy as np
 from msgspec.structs import replace
 
+from wearlet_edge.sensors.config import Layout, SensorConfig
+from wearlet_edge.sensors.drivers.custom import CustomTwin
+
 MOTION = ["acc_x", "acc_y", "acc_z", "gyro_x", "gyro_y", "gyro_z"]
 
 
 def quick(recipe, steps=90):
     return replace(recipe, training=replace(recipe.training, steps=steps))
+
+
+def board(model, per_packet=2, **layout):
+    twin = CustomTwin(model.recipe, SensorConfig(layout=Layout(**layout)))
+    twin.samples_per_packet = per_packet
+    return twin
 
 
 def write_csv(path, values, *, names=MOTION, rate_hz=50, time_s=None, label=None):

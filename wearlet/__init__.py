@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING
 import wearlet_edge  # noqa: F401  (turns onnxruntime's telemetry off)
 
 if TYPE_CHECKING:
+    from wearlet.benchmarking import bench as bench
+    from wearlet.benchmarking import compare_benches as compare_benches
+    from wearlet.benchmarking import join_power_log as join_power_log
     from wearlet.model import Model as Model
     from wearlet.model import load as load
+    from wearlet.service import doctor as doctor
+    from wearlet.service import record as record
+    from wearlet.service import scan as scan
+    from wearlet.service import serve as serve
     from wearlet.wearers import Wearers as Wearers
     from wearlet.workstation import download as download
     from wearlet.workstation import evaluate as evaluate
@@ -20,6 +27,8 @@ if TYPE_CHECKING:
     from wearlet_edge.inference.stream import Stream as Stream
     from wearlet_edge.recipe import Recipe as Recipe
     from wearlet_edge.recipe import load_recipe as load_recipe
+    from wearlet_edge.service.gateway import Plan as Plan
+    from wearlet_edge.service.session import Served as Served
     from wearlet_edge.sources import Arrays as Arrays
     from wearlet_edge.sources import Source as Source
     from wearlet_edge.wearers.personal import Calibration as Calibration
@@ -27,6 +36,10 @@ if TYPE_CHECKING:
 # Each name is imported when first used, so that a command pays only for what it needs.
 _HOMES = {
     "wearlet.model": ("Model", "load"),
+    "wearlet.service": ("doctor", "record", "scan", "serve"),
+    "wearlet_edge.service.gateway": ("Plan",),
+    "wearlet_edge.service.session": ("Served",),
+    "wearlet.benchmarking": ("bench", "compare_benches", "join_power_log"),
     "wearlet.wearers": ("Wearers",),
     "wearlet.workstation": ("download", "evaluate", "export", "train"),
     "wearlet_calibrate.errors": ("WearletError",),

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from wearlet_calibrate.drift import DriftWatch
 from wearlet_calibrate.head import Head
+from wearlet_edge.board_defaults import stored_default
 from wearlet_edge.bundle import Bundle, read_bundle
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.inference.decisions import Decision, Decisions
@@ -20,8 +21,9 @@ from wearlet_edge.inference.runtime import Runtime
 from wearlet_edge.inference.stream import RECENT_S, Stream
 from wearlet_edge.signal.intake import as_signal
 from wearlet_edge.signal.labels import Segment, clean_label
-from wearlet_edge.sources import Arrays, Named, Source
+from wearlet_edge.sources import FULL_SPEED, Arrays, Named, Source
 from wearlet_edge.wearers.cutting import labelled_as
+from wearlet_edge.wearers.database import home_folder
 from wearlet_edge.wearers.personal import Calibration, Personaliser
 from wearlet_edge.wearers.store import WearerStore
 
@@ -48,7 +50,7 @@ class Model:
     def __init__(
         self, bundle: Bundle, engine: str | None = None, *, home: Path | str | None = None
     ):
-        self.runtime = Runtime(bundle, engine)
+        self.runtime = Runtime(bundle, engine or stored_default(home_folder(home), bundle))
         self.recipe = self.runtime.recipe
         self.classes = self.runtime.population.classes
         self.engine = self.runtime.variant.name
@@ -147,7 +149,7 @@ class Model:
 
             # No one watches this playback, so it need not take the recording's time.
             return received_segments(
-                replace(opened, speed=1e6).live(self.recipe), self.recipe, segments
+                replace(opened, speed=FULL_SPEED).live(self.recipe), self.recipe, segments
             )
         return segments
 

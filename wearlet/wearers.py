@@ -1,10 +1,12 @@
 """Look after the wearers that a gateway stores."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from wearlet_edge.atomic import write_atomically
+from wearlet_edge.wearers.history import Kind, history_csv
 from wearlet_edge.wearers.store import Change, WearerStore
 from wearlet_edge.wearers.transfer import export_wearer, import_wearer
 
@@ -36,6 +38,10 @@ class Wearers:
     def undo(self, wearer: str) -> dict[str, Any]:
         """Take back a wearer's latest change, and return it."""
         return _described(self._store.undo(wearer))
+
+    def history(self, wearer: str, kind: Kind = "decisions") -> Iterator[str]:
+        """Give what `serve` stored as CSV, in pieces: decisions, bouts, events or signal."""
+        return history_csv(self._store, wearer, kind)
 
     def export(self, wearer: str, path: Path | str) -> None:
         """Write a wearer's calibration to a file that only this user can read."""

@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from wearlet_calibrate.errors import WearletError
+from wearlet_calibrate.errors import WearletError as WearletError
 
 
 class RecipeError(WearletError):
@@ -20,6 +20,10 @@ class BundleError(WearletError):
 
 class SensorError(WearletError):
     """A Bluetooth sensor cannot be found, reached or understood."""
+
+
+class LinkLostError(SensorError):
+    """The sensor cannot be reached now, but may be later."""
 
 
 class WearerError(WearletError):

@@ -1,10 +1,11 @@
 """What a user names as a source: files, `ble:NAME` or `sim:FILE`, each optionally named."""
 
+import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,7 +17,6 @@ from wearlet_edge.files.table import ArrayTable, Column, ReadOptions
 from wearlet_edge.names import canonical
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.sensors.config import SensorConfig
-from wearlet_edge.sensors.custom import CustomTwin
 from wearlet_edge.settings import read_settings
 from wearlet_edge.signal.intake import as_signal
 from wearlet_edge.signal.labels import Intervals
@@ -54,7 +54,7 @@ class Arrays:
 
 
 Named = str | Path | Sequence[str | Path] | Mapping[str, str | Path]
-SIMULATED_PACKETS_PER_S = 25
+FULL_SPEED = 1e6
 
 
 def _pairs(named: Named) -> list[tuple[str, str]]:
@@ -72,13 +72,15 @@ def _pairs(named: Named) -> list[tuple[str, str]]:
 class Source:
     """One or more files or sensors, with how to read them.
 
-    `sensor` names settings files as `location` names sensors. `speed` hurries a simulation.
+    `sensor` names settings files as `location` names sensors. `speed` hurries a simulation, and
+    `on_wall_clock` makes its times begin at the present.
     """
 
     location: Named
     options: ReadOptions = field(default_factory=ReadOptions)
-    sensor: Named | SensorConfig = ()
+    sensor: Named | SensorConfig | Mapping[str, SensorConfig] = ()
     speed: float = 1.0
+    on_wall_clock: bool = False
 
     def __post_init__(self) -> None:
         kinds = {self._kind(text) for _, text in _pairs(self.location)}
@@ -95,6 +97,21 @@ class Source:
     def kind(self) -> str:
         """`file`, `ble` or `sim`."""
         return self._kind(_pairs(self.location)[0][1])
+
+    def as_served(self) -> "Source":
+        """Return the source as a gateway takes it: a file is a simulation at full speed."""
+        if self.kind == "file":
+            return dataclasses.replace(self.as_simulation(), speed=FULL_SPEED)
+        return dataclasses.replace(self, on_wall_clock=True)
+
+    def as_simulation(self) -> "Source":
+        """Return files as simulated sensors, and sensors as they are."""
+        if self.kind != "file":
+            return self
+        played = {name: f"sim:{text}" for name, text in _pairs(self.location)}
+        if len(played) < len(_pairs(self.location)):
+            raise SensorError("several files each need a name of their own, as in acc=a.csv")
+        return dataclasses.replace(self, location=played)
 
     def recording(self, recipe: Recipe) -> Recording:
         """Open the files, or those that a simulation would play."""
@@ -119,27 +136,30 @@ class Source:
                 raise SensorError(f"'{text}' needs a name, an address or a file after the colon")
             if self.kind == "sim":
                 recording = open_recording([(name, Path(text[4:]))], own, self.options)
-                links.append(Link(name, text, simulate(recording, config, self.speed), config, own))
+                links.append(Link(name, text, self._simulate(recording, config), config, own))
             else:
                 links.append(Link(name, text[4:], radio, config, own))
         return LiveSource(recipe, links)
 
+    def _simulate(self, recording: Recording, config: SensorConfig) -> "Radio":
+        from wearlet_edge.sensors.drivers.registry import driver_named
+        from wearlet_edge.sensors.simulation import SimulatedRadio
+
+        twin = driver_named(config.driver or "custom").twin(recording.recipe, config)
+        radio = SimulatedRadio(twin, recording.blocks(), recording.recipe.rate_hz, self.speed)
+        radio.on_wall_clock = self.on_wall_clock
+        return radio
+
     def _config(self, name: str) -> SensorConfig:
         if isinstance(self.sensor, SensorConfig):
             return self.sensor
-        files = dict(_pairs(self.sensor))
+        if isinstance(self.sensor, Mapping) and isinstance(
+            own := self.sensor.get(name), SensorConfig
+        ):
+            return own
+        files = dict(_pairs(cast(Named, self.sensor)))
         path = files.get(name) or files.get("")
         return read_settings(Path(path), SensorConfig) if path else SensorConfig()
-
-
-def simulate(recording: Recording, config: SensorConfig, speed: float) -> "Radio":
-    """Return a radio with a simulated board that plays a recording."""
-    from wearlet_edge.sensors.simulation import SimulatedRadio
-
-    recipe = recording.recipe
-    per_packet = max(round(recipe.rate_hz / SIMULATED_PACKETS_PER_S), 1)
-    twin = CustomTwin(config.layout_for(recipe), per_packet)
-    return SimulatedRadio(twin, recording.blocks(), recipe.rate_hz, speed)
 
 
 def _shares(recipe: Recipe, names: Sequence[str]) -> list[Recipe]:

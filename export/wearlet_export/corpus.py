@@ -86,7 +86,7 @@ class Corpus:
 
     def windows(self) -> Signal:
         """Return [window, time, channel]."""
-        return self.signal[self.starts[:, None] + np.arange(self.recipe.window)]
+        return self.signal.take(self.starts[:, None] + np.arange(self.recipe.window), axis=0)
 
     def split_off_check(self, random: np.random.Generator) -> tuple["Corpus", "Corpus"]:
         """Set some windows aside for export's check; none of the rest shares a sample with them."""

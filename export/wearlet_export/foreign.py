@@ -7,7 +7,7 @@ import logging
 import re
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import onnx
@@ -105,7 +105,7 @@ def foreign_graphs(
             graphs = {(ONNXRUNTIME, "float"): _stripped(exported.model_proto)}
     except Exception as error:  # the exporter wraps errors of every kind
         raise WearletError(f"cannot export this encoder to ONNX: {_cause(error)}") from error
-    optional = {
+    optional: dict[tuple[str, str], Callable[[], bytes]] = {
         (ONNXRUNTIME, "int8"): lambda: _onnx_int8(graphs[ONNXRUNTIME, "float"], range_windows)
     }
     if importlib.util.find_spec("litert_torch"):

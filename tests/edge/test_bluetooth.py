@@ -4,13 +4,7 @@ import numpy as np
 import pytest
 
 import wearlet
-from tests.helpers import assert_same_decisions, write_csv
-from wearlet_edge.sensors.config import SensorConfig
-from wearlet_edge.sensors.custom import CustomTwin, Layout
-
-
-def board(model, per_packet=2, **layout):
-    return CustomTwin(SensorConfig(layout=Layout(**layout)).layout_for(model.recipe), per_packet)
+from tests.helpers import assert_same_decisions, board, write_csv
 
 
 def test_a_simulated_sensor_gives_the_decisions_of_its_file(model, session_files, monkeypatch):
@@ -56,8 +50,7 @@ def test_a_board_with_its_own_layout_and_units(model, exercises, bluez, tmp_path
         "[layout]\n" + "".join(f"{k} = {v!r}\n" for k, v in layout.items())
     )
     values = exercises["pendulum"]
-    sent = np.hstack([np.degrees(values[:, 3:]), 1000 * values[:, :3]])
-    device = bluez.add("Nano", board(model, 5, **layout), sent, 50)
+    device = bluez.add("Nano", board(model, 5, **layout), values, 50)
     source = wearlet.Source(f"ble:{device.values['Address']}", sensor=tmp_path / "board.toml")
     assert [d.label for d in islice(model.run(source), 3)] == ["pendulum"] * 3
 

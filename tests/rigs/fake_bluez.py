@@ -13,6 +13,8 @@ from dbus_fast import DBusError, PropertyAccess
 from dbus_fast.aio import MessageBus
 from dbus_fast.service import ServiceInterface, dbus_method, dbus_property
 
+from wearlet_edge.sensors.drivers.standard import BATTERY_LEVEL
+
 ADAPTER = "/org/bluez/hci0"
 MTU = 247
 BUS_CONFIG = """<busconfig><listen>unix:path={socket}</listen><auth>EXTERNAL</auth>
@@ -82,6 +84,20 @@ class Adapter(interface("org.bluez.Adapter1", Address="s", Powered="b", Roles="a
         self.scanning -= 1
 
 
+class AgentManager(interface("org.bluez.AgentManager1")):
+    @method("o", "s")
+    def RegisterAgent(self, path, capability):
+        pass
+
+    @method("o")
+    def RequestDefaultAgent(self, path):
+        pass
+
+    @method("o")
+    def UnregisterAgent(self, path):
+        pass
+
+
 Service = interface("org.bluez.GattService1", UUID="s", Device="o", Primary="b")
 CHARACTERISTIC = {"UUID": "s", "Service": "o", "Flags": "as", "Value": "ay", "MTU": "q"}
 
@@ -147,6 +163,14 @@ class Device(
         self.sent_at_s = {}
         self._player = None
 
+    @dbus_property()
+    def Trusted(self) -> "b":  # noqa: F821
+        return False
+
+    @Trusted.setter
+    def Trusted(self, value: "b"):  # noqa: F821
+        pass
+
     @method()
     def Connect(self):
         if not self.present:
@@ -180,7 +204,7 @@ class Device(
             characteristic.change(Value=data)
 
     async def _play(self):
-        listeners = self.characteristics.values()
+        listeners = [c for uuid, c in self.characteristics.items() if uuid != BATTERY_LEVEL]
         while not (self.twin.streaming and any(c.notifying or c.socket for c in listeners)):
             await asyncio.sleep(0.002)
         count, due_s, first = self.twin.samples_per_packet, self.loop.time(), 0
@@ -227,6 +251,7 @@ class FakeBlueZ:
         self.bus = await MessageBus(self.bus_address, negotiate_unix_fd=True).connect()
         self.adapter = Adapter(Address="00:00:00:00:00:01", Powered=True, Roles=["central"])
         self.bus.export(ADAPTER, self.adapter)
+        self.bus.export("/org/bluez", AgentManager())
         await self.bus.request_name("org.bluez")
         self._advertiser = self.loop.create_task(self._advertise())
 

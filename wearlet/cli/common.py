@@ -51,10 +51,9 @@ def read_options(command: Command) -> Command:
     @functools.wraps(command)
     def wrapper(columns: Sequence[str], rate: float | None, date_order: Any, **rest: Any) -> None:
         labels = rest.pop("labels", None)
-        command(
-            options=wearlet.ReadOptions(_columns(",".join(columns)), rate, date_order, labels),
-            **rest,
-        )
+        options = wearlet.ReadOptions(_columns(",".join(columns)), rate, date_order, labels)
+        click.get_current_context().meta["read_options"] = options
+        command(options=options, **rest)
 
     return wrapper
 

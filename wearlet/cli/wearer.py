@@ -62,6 +62,20 @@ def export(name: str, out: Path) -> None:
     click.echo(f"Wrote {out}")
 
 
+@wearer.command()
+@name_argument
+@click.option(
+    "--kind",
+    type=click.Choice(["decisions", "bouts", "events", "signal"]),
+    default="decisions",
+    show_default=True,
+)
+def history(name: str, kind: Any) -> None:
+    """Print what `serve` stored, as CSV."""
+    for text in wearlet.Wearers().history(name, kind):
+        click.echo(text, nl=False)
+
+
 @wearer.command("import")
 @click.argument("file", type=PATH)
 @click.option("--as", "name", metavar="NAME", help="Store under another name.")

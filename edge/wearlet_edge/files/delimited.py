@@ -22,7 +22,25 @@ HEAD_LINES = 200
 PIECE_CHARACTERS = 1 << 19
 MAX_LINE_CHARACTERS = 1 << 17
 # In order of trust: a sensor's own clock is steadier than the phone's.
-_TIME_NAMES = ["epoch", "epoc", "sensortimestamp", "time", "timestamp", "datetime", "times", "timems", "timestampms", "unixtime", "secondselapsed", "elapsed", "elapsedtime", "phonetimestamp", "seconds", "t", "date"]
+_TIME_NAMES = [
+    "epoch",
+    "epoc",
+    "sensortimestamp",
+    "time",
+    "timestamp",
+    "datetime",
+    "times",
+    "timems",
+    "timestampms",
+    "unixtime",
+    "secondselapsed",
+    "elapsed",
+    "elapsedtime",
+    "phonetimestamp",
+    "seconds",
+    "t",
+    "date",
+]
 _EMPATICA_UNITS = {"ppg": "count", "temp": "°C"}
 
 

@@ -1,5 +1,6 @@
 """Label files: a row per interval, with a start, an end and a label."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +55,7 @@ def read_intervals(path: Path, date_order: str | None) -> Intervals:
     if len(wrong := np.flatnonzero(~(end_s >= start_s))):
         raise RecordingError(f"{path}, line {numbers[wrong[0]]}: the end is missing or too early")
     order = np.argsort(start_s, kind="stable").tolist()
-    for earlier, later in zip(order, order[1:], strict=False):
+    for earlier, later in itertools.pairwise(order):
         if labels[earlier] == labels[later] and start_s[later] <= end_s[earlier]:
             end_s[later] = max(end_s[later], end_s[earlier])
         elif start_s[later] < end_s[earlier] - OVERLAP_TOLERANCE_S:

@@ -23,6 +23,14 @@ class Decision(NamedTuple):
     status: Status
     value: float | None = None
 
+    def as_dict(self) -> dict[str, float | str | None]:
+        """Return it as MQTT and the HTTP API give it; a value recipe has `value` too."""
+        fields = self._asdict() | {
+            "time": round(self.time, 4),
+            "confidence": round(self.confidence, 4),
+        }
+        return {key: field for key, field in fields.items() if key != "value" or self.label is None}
+
 
 @dataclass(frozen=True)
 class Decisions:
@@ -37,7 +45,7 @@ class Decisions:
         return len(self.time)
 
     def __iter__(self) -> Iterator[Decision]:
-        none = [None] * len(self)
+        none = np.full(len(self), None)
         values = none if self.classes else np.where(self.bad, none, self.value).tolist()
         columns = self.time.tolist(), self.label, self.confidence.tolist(), self.status, values
         return map(Decision._make, zip(*columns, strict=True))

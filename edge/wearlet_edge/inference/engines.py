@@ -61,7 +61,7 @@ def _open_litert(graph: bytes, samples: int) -> Session:
         # Nothing reallocates this interpreter, so view the same memory by its address.
         tensor = interpreter.tensor(detail["index"])()
         memory = (ctypes.c_byte * tensor.nbytes).from_address(tensor.ctypes.data)
-        memory.owner = interpreter  # type: ignore[attr-defined]
+        memory.owner = interpreter
         return np.frombuffer(memory, tensor.dtype).reshape(-1, tensor.shape[-1])
 
     return Session(

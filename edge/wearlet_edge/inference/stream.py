@@ -87,7 +87,7 @@ class Stream(ABC):
             return self._advance(values) if len(values) else []
         rate_hz = self._recipe.rate_hz
         start_s = self._next_sample_s()
-        complete = np.isfinite(values).all(axis=1)
+        complete = np.asarray(np.isfinite(values).all(axis=1))
         edges = np.flatnonzero(np.diff(complete, prepend=False, append=False)).reshape(-1, 2)
         self.report.gaps += len(edges) + 1 - int(complete[0]) - int(complete[-1])
         self.report.missing_s += np.count_nonzero(~complete) / rate_hz

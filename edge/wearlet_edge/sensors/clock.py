@@ -1,12 +1,12 @@
 """Map a sensor's clock onto the host's, through drift, wrap and reset."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from wearlet_edge.errors import SensorError
 from wearlet_edge.sensors.driver import LinkCounts
-from wearlet_edge.signal.samples import Times
+from wearlet_edge.signal.samples import Samples, Signal, Times
 
 # The quickest packet of this many seconds shows the clocks' offset, free of radio delays.
 SURVEY_S = 4.0
@@ -25,7 +25,7 @@ class SensorClock:
     """
 
     def __init__(self, rate_hz: float, counts: LinkCounts, wrap_s: float | None = None) -> None:
-        self._period_s = 1 / rate_hz
+        self.period_s = 1 / rate_hz
         self._counts = counts
         self._wrap_s = wrap_s
         self._last: tuple[float, float] | None = None
@@ -43,7 +43,7 @@ class SensorClock:
         return np.array(times_s)
 
     def _place(self, stamp_s: float, count: int, arrival_s: float) -> tuple[float, float]:
-        period_s = step_s = self._period_s
+        period_s = step_s = self.period_s
         self._counts.samples += count
         stamp_s += self._wrapped_s
         if self._last is None:
@@ -77,17 +77,17 @@ class SensorClock:
     def _anchor(self, stamp_s: float, arrival_s: float) -> None:
         self._offset_s = self._wanted_offset_s = arrival_s - stamp_s
         self._survey_start_s, self._least_delay_s = arrival_s, np.inf
-        self._anchored = stamp_s, arrival_s
+        if not self._strikes:
+            self._anchored = stamp_s, arrival_s
 
     def _correct(self, stamp_s: float, arrival_s: float) -> None:
         error_s = self._least_delay_s - self._offset_s
         if error_s > STEP_S:
             self._strike(True, stamp_s, arrival_s)
             self._anchor(stamp_s, stamp_s + self._least_delay_s)
-        elif abs(error_s) > max(DEAD_BAND_S, self._period_s):
+        elif abs(error_s) > max(DEAD_BAND_S, self.period_s):
             self._wanted_offset_s += (
-                round((self._least_delay_s - self._wanted_offset_s) / self._period_s)
-                * self._period_s
+                round((self._least_delay_s - self._wanted_offset_s) / self.period_s) * self.period_s
             )
         else:
             self._strikes = 0
@@ -99,6 +99,30 @@ class SensorClock:
         if self._strikes >= 2:
             speed = (stamp_s - self._anchored[0]) / max(arrival_s - self._anchored[1], 1e-3)
             raise SensorError(
-                f"the sensor sends about {speed / self._period_s:.0f} samples a second, not "
-                f"{1 / self._period_s:g}. Set rate_hz in its layout, or change its rate"
+                f"the sensor sends about {speed / self.period_s:.0f} samples a second, not "
+                f"{1 / self.period_s:g}. Set rate_hz in its layout, or change its rate"
             )
+
+
+class Timed:
+    """Collects the decoded packets of one batch, and times them stream by stream."""
+
+    def __init__(self, clocks: Mapping[int, SensorClock]) -> None:
+        self._clocks = clocks
+        self._packets: dict[int, list[tuple[Signal, float, float]]] = {}
+
+    def add(self, stream: int, values: Signal, stamp_s: float, arrival_s: float) -> None:
+        """Take one packet's samples, the last of which the sensor stamped `stamp_s`."""
+        self._packets.setdefault(stream, []).append((values, stamp_s, arrival_s))
+
+    def samples(self) -> dict[int, Samples]:
+        """Return the samples by stream."""
+        return {
+            stream: Samples(
+                self._clocks[stream].times(
+                    [(stamp_s, len(v), arrival_s) for v, stamp_s, arrival_s in packets]
+                ),
+                np.concatenate([values for values, _, _ in packets]),
+            )
+            for stream, packets in self._packets.items()
+        }

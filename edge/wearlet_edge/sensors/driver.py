@@ -5,11 +5,21 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+import numpy as np
+
+from wearlet_edge import units
+from wearlet_edge.errors import SensorError
 from wearlet_edge.files.table import Column
+from wearlet_edge.names import canonical
+from wearlet_edge.recipe import Recipe
+from wearlet_edge.sensors.config import SensorConfig
+from wearlet_edge.signal.conditioner import LOWEST_RATE_SHARE
 from wearlet_edge.signal.samples import Samples, Signal
 
 if TYPE_CHECKING:
     from bleak import BleakClient
+
+Notification = tuple[str, bytes]
 
 
 class Packet(NamedTuple):
@@ -32,45 +42,37 @@ class LinkCounts:
     battery_percent: int | None = None
 
 
-class Driver(ABC):
-    """Speaks one sensor's protocol for one connection.
+def triad(sensor: str, unit: str) -> list[Column]:
+    """Return the columns of an x, y, z sensor."""
+    return [Column(f"{sensor}_{axis}", unit) for axis in "xyz"]
 
-    `streams` lists what the sensor can send, as groups of columns that are sampled together.
-    """
 
-    name: ClassVar[str]
-    service: str
-    streams: Sequence[Sequence[Column]]
-    needs_pairing = False
-    first_data_s = 0.0
-
-    def __init__(self, counts: LinkCounts) -> None:
-        self.counts = counts
-
-    @abstractmethod
-    def characteristics(self, wanted: Collection[int]) -> list[str]:
-        """Return the characteristics that carry these streams."""
-
-    async def start(self, client: "BleakClient", wanted: Collection[int], rate_hz: float) -> None:  # noqa: B027
-        """Make the sensor send these streams, at `rate_hz` or the nearest rate that it has."""
-
-    async def stop(self, client: "BleakClient") -> None:  # noqa: B027
-        """End the streams, for sensors that would otherwise stay on."""
-
-    @abstractmethod
-    def decode(self, packets: Sequence[Packet]) -> dict[int, Samples]:
-        """Return samples by stream, on the host's clock. Count and drop what is malformed."""
+def nearest_rate(offered_hz: Sequence[int], wanted_hz: float, what: str) -> int:
+    """Return the lowest rate that gives what is wanted, or else the highest if that will do."""
+    rate_hz = min(
+        (rate for rate in offered_hz if rate >= 0.95 * wanted_hz), default=max(offered_hz)
+    )
+    if rate_hz < LOWEST_RATE_SHARE * wanted_hz:
+        raise SensorError(
+            f"its {what} runs at up to {rate_hz} Hz, but the recipe needs {wanted_hz:g} Hz"
+        )
+    return rate_hz
 
 
 class Twin(ABC):
     """A simulated sensor without a transport: writes go in, notifications come out.
 
-    `characteristics` gives the GATT properties of each, by UUID.
+    It plays signal with the recipe's channels, units and rate. `characteristics` gives the GATT
+    properties of each, by UUID.
     """
 
     service: str
     characteristics: dict[str, list[str]]
     samples_per_packet: int
+
+    def __init__(self, recipe: Recipe, config: SensorConfig) -> None:
+        self.recipe = recipe
+        self.connect()
 
     def connect(self) -> None:  # noqa: B027
         """Forget what the last connection asked for."""
@@ -79,7 +81,7 @@ class Twin(ABC):
         """Answer a read."""
         return b""
 
-    def write(self, characteristic: str, data: bytes) -> list[tuple[str, bytes]]:
+    def write(self, characteristic: str, data: bytes) -> list[Notification]:
         """Take a write; return the notifications that answer it."""
         return []
 
@@ -89,5 +91,54 @@ class Twin(ABC):
         return True
 
     @abstractmethod
-    def encode(self, first: int, values: Signal) -> list[tuple[str, bytes]]:
+    def encode(self, first: int, values: Signal) -> list[Notification]:
         """Return the notifications for one packet's samples, the first being number `first`."""
+
+    def picked(self, values: Signal, columns: Sequence[Column]) -> np.ndarray:
+        """Return the played signal as these columns, in their units; zero for those it lacks."""
+        result = np.zeros((len(values), len(columns)))
+        for index, (name, unit) in enumerate(self.recipe.channels.items()):
+            for place, column in enumerate(columns):
+                if canonical(name).endswith(canonical(column.name)):
+                    result[:, place] = values[:, index] * (
+                        units.factor(unit, column.unit or unit) or 1
+                    )
+        return result
+
+
+class Driver(ABC):
+    """Speaks one sensor's protocol for one connection.
+
+    A device is this driver's if it has the characteristic `marker`. `streams` lists what it can
+    send, as groups of columns that are sampled together.
+    """
+
+    name: ClassVar[str]
+    twin: ClassVar[type[Twin]]
+    service: ClassVar[str]
+    marker: str
+    streams: Sequence[Sequence[Column]]
+    needs_pairing = False
+    # How much longer than usual the first data may take.
+    first_data_s = 0.0
+
+    def __init__(self, recipe: Recipe, config: SensorConfig, counts: LinkCounts) -> None:
+        self.recipe = recipe
+        self.counts = counts
+
+    async def probe(self, client: "BleakClient") -> None:  # noqa: B027
+        """Narrow `streams` to what this very device has."""
+
+    @abstractmethod
+    def characteristics(self, wanted: Collection[int]) -> list[str]:
+        """Return the characteristics that carry these streams."""
+
+    async def start(self, client: "BleakClient", wanted: Collection[int]) -> None:  # noqa: B027
+        """Make the sensor send these streams, at the recipe's rate or the nearest that it has."""
+
+    async def stop(self, client: "BleakClient") -> None:  # noqa: B027
+        """End the streams, for sensors that would otherwise stay on."""
+
+    @abstractmethod
+    def decode(self, packets: Sequence[Packet]) -> dict[int, Samples]:
+        """Return samples by stream, on the host's clock. Count and drop what is malformed."""

@@ -3,29 +3,40 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from typing import Literal, NamedTuple
 
+import numpy as np
 from bleak import BleakClient
-from bleak.backends.characteristic import BleakGATTCharacteristic
 from bleak.exc import BleakError
 
-from wearlet_edge.errors import SensorError
+from wearlet_edge.errors import RecordingError, SensorError
 from wearlet_edge.files.matching import Offer, match_channels
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.sensors.config import SensorConfig
-from wearlet_edge.sensors.custom import CustomDriver
 from wearlet_edge.sensors.driver import Driver, LinkCounts, Packet
-from wearlet_edge.sensors.radio import NotFoundError, Radio
-from wearlet_edge.signal.samples import Samples
+from wearlet_edge.sensors.drivers.registry import driver_named, drivers
+from wearlet_edge.sensors.drivers.standard import BATTERY_LEVEL
+from wearlet_edge.sensors.inbox import Inbox
+from wearlet_edge.sensors.radio import (
+    LINK_ERRORS,
+    STOP_TIMEOUT_S,
+    Connection,
+    NotAdvertisingError,
+    Radio,
+)
+from wearlet_edge.signal.samples import Samples, Times
 
 # BlueZ can leave any call unanswered, for instance while it waits for a pairing agent.
-GATT_TIMEOUT_S = 15.0
-STOP_TIMEOUT_S = 2.0
+SET_UP_TIMEOUT_S = 30.0
 # A dead bluetoothd leaves the link looking connected, so silence is the only sign.
 SILENCE_S = 5.0
-FIRST_BACK_OFF_S, LONGEST_BACK_OFF_S = 0.1, 30.0
+FIRST_BACK_OFF_S, LONGEST_BACK_OFF_S = 0.05, 10.0
+
+State = Literal["connecting", "streaming", "lost", "ended"]
 
 log = logging.getLogger("wearlet")
 
@@ -50,70 +61,138 @@ class Link:
         self.prefix, self.target, self.radio = prefix, target, radio
         self.counts = LinkCounts()
         self.routes: dict[int, Route] = {}
-        self.state = "connecting"
+        self.state: State = "connecting"
+        self.detail = ""
         self.last_arrival_s = 0.0
         self._config, self._recipe = config, recipe
-        self._driver: Driver | None = None
-        self._inbox: list[Packet] = []
+        self._named_driver = driver_named(config.driver) if config.driver else None
+        self._open: tuple[Driver, Inbox] | None = None
         self._lost = asyncio.Event()
-        self._silent_at_s = 0.0
+        self._silent_at_s: dict[int, float] = {}
+        self._fell_silent = False
+        self._drained: tuple[list[Packet], Times] | None = None
 
-    async def run(self, on_change: Callable[["Link", str], None], *, patient: bool) -> None:
-        """Stream until cancelled or a simulation ends. Unless `patient`, a first failure raises."""
+    async def run(self, on_change: Callable[["Link", bool], None], *, patient: bool) -> None:
+        """Stream until cancelled or a simulation ends. Unless `patient`, a first failure raises.
+
+        `on_change` is told whether the state changed, or only the last packets should be drained.
+        """
         back_off_s = FIRST_BACK_OFF_S
-        while not self.radio.ended:
-            packets = self.counts.packets
+        async with AsyncExitStack() as claims:
+            while not self.radio.ended:
+                packets, scanned = self.counts.packets, False
+                try:
+                    await self._stream(claims, on_change)
+                    detail = "it fell silent" if self._fell_silent else "it disconnected"
+                except LINK_ERRORS as error:
+                    detail = str(error) or "a Bluetooth call timed out"
+                    scanned = isinstance(error, NotAdvertisingError)
+                if not (patient or self.counts.packets or self.radio.ended):
+                    raise SensorError(f"no data from {self.target}: {detail}")
+                self._change("ended" if self.radio.ended else "lost", detail, on_change)
+                fruitless = self.counts.packets == packets and not scanned
+                back_off_s = (
+                    min(2 * back_off_s, LONGEST_BACK_OFF_S) if fruitless else FIRST_BACK_OFF_S
+                )
+                await asyncio.sleep(0 if self.radio.ended else back_off_s)
+
+    def _change(self, state: State, detail: str, on_change: Callable[["Link", bool], None]) -> None:
+        changed = (state, detail) != (self.state, self.detail)
+        self.state, self.detail = state, detail
+        on_change(self, changed)
+
+    async def _stream(
+        self, claims: AsyncExitStack, on_change: Callable[["Link", bool], None]
+    ) -> None:
+        async with AsyncExitStack() as stack:
+            connecting = self.radio.connection(self.target, claims, lambda _: self._lost.set())
+            connection = await stack.enter_async_context(connecting)
+            # The callback also fires for failed attempts on the way to this connection.
+            self._lost.clear()
+            self._fell_silent = False
+            inbox = stack.enter_context(contextlib.closing(Inbox(self.radio.now_s)))
             try:
-                await self._stream(on_change)
-                reason = "disconnected" if self.state == "streaming" else "silent"
-            except (BleakError, OSError, EOFError, NotFoundError) as error:
-                reason = str(error) or "a Bluetooth call timed out"
-                if not (patient or self.counts.packets):
-                    raise SensorError(f"cannot connect to {self.target}: {reason}") from error
-            self.state = "ended" if self.radio.ended else "lost"
-            on_change(self, reason)
-            fruitless = self.counts.packets == packets
-            if fruitless and not (patient or packets or self.radio.ended):
-                raise SensorError(f"{self.target} connected, but sent no data")
-            back_off_s = min(2 * back_off_s, LONGEST_BACK_OFF_S) if fruitless else FIRST_BACK_OFF_S
-            if not self.radio.ended:
-                await asyncio.sleep(back_off_s)
-
-    async def _stream(self, on_change: Callable[["Link", str], None]) -> None:
-        client = await self.radio.connect(self.target, lambda _: self._lost.set())
-        # The callback also fires for failed attempts on the way to this connection.
-        self._lost.clear()
-        driver = None
-        try:
-            async with asyncio.timeout(GATT_TIMEOUT_S):
-                driver = self._pick_driver(client)
-                self.routes = self._route(driver)
-                for characteristic in driver.characteristics(self.routes):
-                    await client.start_notify(characteristic, self._on_packet)
-                await driver.start(client, self.routes, self._recipe.rate_hz)
-            self._driver, self.state = driver, "streaming"
-            self._silent_at_s = time.monotonic() + SILENCE_S + driver.first_data_s
+                async with asyncio.timeout(SET_UP_TIMEOUT_S):
+                    driver = await self._set_up(connection, inbox, stack)
+            except SensorError as error:
+                raise type(error)(f"{self.target}: {error}") from error
+            self._open = driver, inbox
+            stack.callback(setattr, self, "_open", None)
+            self._silent_at_s = dict.fromkeys(
+                self.routes, time.monotonic() + SILENCE_S + driver.first_data_s
+            )
             self.counts.connections += 1
-            on_change(self, driver.name)
+            self._change("streaming", f"{driver.name} driver", on_change)
             await self._lost.wait()
-            on_change(self, "")  # lets the last packets be drained
-        finally:
-            self._driver = None
-            self._inbox.clear()
-            # Without a disconnect, even after a drop, bleak leaks a socket and doubles packets.
-            stops = [driver.stop] if driver and client.is_connected else []
-            for step in (*stops, BleakClient.disconnect):
-                with contextlib.suppress(BleakError, OSError, EOFError, SensorError):
-                    await asyncio.wait_for(step(client), STOP_TIMEOUT_S)
+            on_change(self, False)
 
-    def _pick_driver(self, client: BleakClient) -> Driver:
-        layout = self._config.layout_for(self._recipe)
-        if client.services.get_characteristic(layout.characteristic) is None:
-            raise SensorError(f"{self.target} has no characteristic {layout.characteristic}")
-        return CustomDriver(self.counts, layout)
+    async def _set_up(self, connection: Connection, inbox: Inbox, stack: AsyncExitStack) -> Driver:
+        client, bluez, _ = connection
+        refusals = []
+        for kind in [self._named_driver] if self._named_driver else drivers():
+            driver = kind(self._recipe, self._config, self.counts)
+            if client.services.get_characteristic(driver.marker):
+                if driver.needs_pairing or self._config.pair:
+                    await self._pair(connection)
+                await driver.probe(client)
+                try:
+                    self.routes = self._route(driver)
+                    break
+                except RecordingError:
+                    refusals += [column.name for stream in driver.streams for column in stream]
+        else:
+            raise SensorError(
+                f"it offers {', '.join(refusals)}, but the recipe needs {', '.join(self._recipe.channels)}"
+                if refusals
+                else "no driver knows it. For a board of your own, name its characteristic with --sensor"
+            )
+        await self._watch_battery(client)
+        for uuid in driver.characteristics(self.routes):
+            characteristic = client.services.get_characteristic(uuid)
+            quiet = not self._config.wake_per_packet
+            if (
+                bluez
+                and characteristic
+                and quiet
+                and (source := await bluez.acquire_notify(characteristic.obj[0]))
+            ):
+                inbox.add_socket(uuid, source)
+            else:
+                await client.start_notify(uuid, inbox.on_packet)
+
+        async def stop() -> None:
+            with contextlib.suppress(*LINK_ERRORS, SensorError):
+                if client.is_connected:
+                    await asyncio.wait_for(driver.stop(client), STOP_TIMEOUT_S)
+
+        stack.push_async_callback(stop)
+        await driver.start(client, self.routes)
+        return driver
+
+    async def _pair(self, connection: Connection) -> None:
+        client, bluez, path = connection
+        try:
+            async with bluez.pairing_agent(path) if bluez else contextlib.nullcontext():
+                await client.pair()
+        except (BleakError, NotImplementedError) as error:
+            # Many such sensors stream unpaired, and macOS pairs by itself.
+            if self._config.pair and isinstance(error, BleakError):
+                raise
+            log.debug("%s did not pair: %s", self.target, error)
+
+    async def _watch_battery(self, client: BleakClient) -> None:
+        def note(_: object, data: bytearray) -> None:
+            self.counts.battery_percent = min(data[0], 100) if data else None
+
+        with contextlib.suppress(BleakError):  # it has none, or does not notify
+            note(None, await client.read_gatt_char(BATTERY_LEVEL))
+            await client.start_notify(BATTERY_LEVEL, note)
 
     def _route(self, driver: Driver) -> dict[int, Route]:
-        offers = [Offer(self.target, self.prefix, columns) for columns in driver.streams]
+        turned = [[self._config.turned(column) for column in stream] for stream in driver.streams]
+        offers = [
+            Offer(self.target, self.prefix, [column for column, _ in stream]) for stream in turned
+        ]
         routes: dict[int, Route] = {}
         for name, match in zip(
             self._recipe.channels, match_channels(self._recipe, offers), strict=True
@@ -121,30 +200,36 @@ class Link:
             route = routes.setdefault(match.offer, Route([], [], []))
             route.columns.append(match.column)
             route.channels.append(name)
-            route.factors.append(match.factor)
+            route.factors.append(match.factor * turned[match.offer][match.column][1])
         return routes
 
-    def _on_packet(self, characteristic: BleakGATTCharacteristic, data: bytearray) -> None:
-        self._inbox.append(Packet(characteristic.uuid, bytes(data), self.radio.now_s()))
+    def waited_s(self, sample_s: float) -> float:
+        """Return how long ago, in real time, the packet with a sample of the last drain arrived."""
+        if not self._drained:
+            return float("inf")
+        packets, time_s = self._drained
+        share = (np.searchsorted(time_s, sample_s - 1e-6) + 1) / len(time_s)
+        packet = packets[min(math.ceil(share * len(packets) - 1e-9), len(packets)) - 1]
+        return self.radio.since_s(packet.arrival_s)
 
-    def drain(self) -> dict[int, Samples]:
-        """Return the wanted columns of what has arrived, by stream; notice a silence."""
-        if self._driver is None:
-            return {}
-        packets, self._inbox = self._inbox, []
-        try:
-            streams = self._driver.decode(packets) if packets else {}
-        except SensorError as error:
-            raise SensorError(f"{self.target}: {error}") from error
-        self.counts.packets += len(packets)
-        if streams:
+    def drain(self) -> Sequence[tuple[int, Samples]]:
+        """Return the wanted columns of what has arrived, by stream; notice a silent stream."""
+        if self._open is None:
+            return ()
+        driver, inbox = self._open
+        drained, now_s = [], time.monotonic()
+        if packets := inbox.drain():
+            self.counts.packets += len(packets)
             self.last_arrival_s = packets[-1].arrival_s
-            self._silent_at_s = time.monotonic() + SILENCE_S
-        elif time.monotonic() > self._silent_at_s:
-            self.state = "silent"
+            try:
+                decoded = driver.decode(packets)
+            except SensorError as error:
+                raise SensorError(f"{self.target}: {error}") from error
+            for stream, (time_s, values) in decoded.items():
+                if route := self.routes.get(stream):
+                    self._silent_at_s[stream], self._drained = now_s + SILENCE_S, (packets, time_s)
+                    drained.append((stream, Samples(time_s, values.take(route.columns, axis=1))))
+        if self.radio.real and now_s > min(self._silent_at_s.values()):
+            self._fell_silent = True
             self._lost.set()
-        return {
-            stream: Samples(time_s, values.take(self.routes[stream].columns, axis=1))
-            for stream, (time_s, values) in streams.items()
-            if stream in self.routes
-        }
+        return drained

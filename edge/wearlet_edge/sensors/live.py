@@ -16,6 +16,9 @@ from wearlet_edge.signal.samples import Block, QualityReport
 MARGIN_OF_HOP = 0.1
 # Packets wait in bounded queues, and the watchdog needs its turn.
 LONGEST_SLEEP_S = 1.0
+# BlueZ's socket holds about 160 of the largest packets, and drops what does not fit.
+MOST_WAITING_PACKETS = 60
+FIRST_SLEEP_S = 0.05
 
 log = logging.getLogger("wearlet")
 
@@ -30,17 +33,13 @@ class Sink(Protocol):
         """Return how much more signal is needed before there is anything to do."""
 
 
-def log_change(link: Link, detail: str) -> None:
+def log_change(link: Link) -> None:
     """Tell the user that a link went up or down."""
     if link.state == "streaming":
-        log.log(
-            logging.INFO if link.radio.real else logging.DEBUG,
-            "%s: streaming (%s driver)",
-            link.target,
-            detail,
-        )
+        level = logging.INFO if link.radio.real else logging.DEBUG
+        log.log(level, "%s: streaming (%s)", link.target, link.detail)
     elif link.state == "lost":
-        log.warning("%s: %s; reconnecting", link.target, detail)
+        log.warning("%s: %s; trying again", link.target, link.detail)
 
 
 class LiveSource:
@@ -52,8 +51,8 @@ class LiveSource:
         self.report = QualityReport()
         self._recipe = recipe
         self._intake: Intake | None = None
-        self._feeds: list[tuple[Link, int]] = []
-        self._packet_s = 0.0
+        self._feeds: dict[tuple[Link, int], int] = {}
+        self._packet_s: dict[Link, float] = {}
 
     def shown(self, decisions: list[Decision]) -> list[Decision]:
         """Move decisions from the links' steady clock to the one that users see."""
@@ -65,11 +64,12 @@ class LiveSource:
         sink: Sink,
         *,
         patient: bool = False,
-        on_change: Callable[[Link, str], None] = log_change,
+        on_change: Callable[[Link], None] = log_change,
     ) -> None:
         """Stream until cancelled, or until every simulated sensor has played its recording."""
         loop = asyncio.get_running_loop()
         failure: asyncio.Future[None] = loop.create_future()
+        timer: asyncio.TimerHandle
 
         def wake() -> None:
             nonlocal timer
@@ -79,12 +79,13 @@ class LiveSource:
             except Exception as error:
                 failure.set_exception(error)
 
-        def changed(link: Link, detail: str) -> None:
+        def changed(link: Link, is_news: bool) -> None:
+            self._reroute()
             if not failure.done():
                 timer.cancel()
                 wake()
-            if detail:
-                on_change(link, detail)
+            if is_news:
+                on_change(link)
 
         timer = loop.call_later(LONGEST_SLEEP_S, wake)
         tasks = [asyncio.create_task(link.run(changed, patient=patient)) for link in self.links]
@@ -106,19 +107,22 @@ class LiveSource:
             await asyncio.wait(tasks)
 
     def _drain(self, sink: Sink) -> None:
-        feeds = [(link, stream) for link in self.links for stream in link.routes]
-        if feeds != self._feeds and all(link.routes for link in self.links):
-            self._feeds, self._intake = feeds, self._new_intake(feeds)
         for link in self.links:
             link.radio.now_s()  # raises if a simulation has met a bad row
-            packets = link.counts.packets
-            for stream, samples in link.drain().items():
+            packets, arrival_s = link.counts.packets, link.last_arrival_s
+            for stream, samples in link.drain():
                 if self._intake:
-                    sink.feed(self._intake.push(self._feeds.index((link, stream)), samples))
-                    rows = len(samples.time_s)
-                    if rows > 1:
-                        period_s = samples.time_s[-1] - samples.time_s[-2]
-                        self._packet_s = float(period_s) * rows / (link.counts.packets - packets)
+                    sink.feed(self._intake.push(self._feeds[link, stream], samples))
+            if link.counts.packets > packets > 0:
+                spacing_s = (link.last_arrival_s - arrival_s) / (link.counts.packets - packets)
+                usual_s = self._packet_s.get(link, spacing_s)
+                self._packet_s[link] = 0.75 * usual_s + 0.25 * min(spacing_s, 2 * usual_s + 0.01)
+
+    def _reroute(self) -> None:
+        feeds = [(link, stream) for link in self.links for stream in link.routes]
+        if feeds != list(self._feeds) and all(link.routes for link in self.links):
+            self._feeds = {feed: number for number, feed in enumerate(feeds)}
+            self._intake = self._new_intake(feeds)
 
     def _new_intake(self, feeds: list[tuple[Link, int]]) -> Intake:
         place = {name: index for index, name in enumerate(self._recipe.channels)}
@@ -129,14 +133,19 @@ class LiveSource:
     def _sleep_s(self, sink: Sink) -> float:
         """Waking costs far more than the model does, so sleep until a decision can be made."""
         margin_s = MARGIN_OF_HOP * min(self._recipe.hop_s, LONGEST_SLEEP_S)
-        sleeps_s = [margin_s / self.links[0].radio.speed]
-        if any(link.state != "streaming" for link in self.links):
-            return LONGEST_SLEEP_S
-        missing_s = sink.missing_s()
-        if self._packet_s > 0:
-            missing_s = math.ceil(missing_s / self._packet_s - 0.01) * self._packet_s
+        missing_s, speed = sink.missing_s(), self.links[0].radio.speed
+        sleep_s, longest_s = 0.0, LONGEST_SLEEP_S * speed
         for link in self.links:
-            ahead_s = link.last_arrival_s + missing_s + margin_s - link.radio.now_s()
-            # When the packet is overdue, ask again after ever longer waits.
-            sleeps_s.append((ahead_s if ahead_s > 0 else -ahead_s / 4) / link.radio.speed)
-        return min(max(sleeps_s), LONGEST_SLEEP_S)
+            if link.state != "streaming":
+                sleep_s = longest_s
+            elif (packet_s := self._packet_s.get(link)) is None:
+                sleep_s = max(sleep_s, min(margin_s, FIRST_SLEEP_S))
+            else:
+                packet_s = max(packet_s, 1e-4)
+                # Jitter in the spacing must not make us wait for one packet too many.
+                wanted_s = max(math.ceil(missing_s / packet_s - 0.25), 1) * packet_s
+                ahead_s = wanted_s + margin_s - speed * link.radio.since_s(link.last_arrival_s)
+                # When the packet is overdue, ask again after ever longer waits.
+                sleep_s = max(sleep_s, ahead_s if ahead_s > 0 else margin_s - ahead_s / 4)
+                longest_s = min(longest_s, max(MOST_WAITING_PACKETS * packet_s, FIRST_SLEEP_S))
+        return min(min(sleep_s, longest_s) / speed, LONGEST_SLEEP_S)

@@ -1,7 +1,9 @@
 """A bleak backend straight on a simulated sensor: no radio and no D-Bus."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from bleak.backends.service import BleakGATTService, BleakGATTServiceCollection
 from bleak.exc import BleakError
 
 from wearlet_edge.sensors.driver import Twin
+from wearlet_edge.sensors.drivers.standard import BATTERY_LEVEL
+from wearlet_edge.sensors.radio import Connection
 from wearlet_edge.signal.samples import Block, Signal
 
 MTU = 247
@@ -46,7 +50,10 @@ def in_packets(
 
 
 class SimulatedRadio:
-    """Plays conditioned signal through a twin, once. Its clock is the recording's own."""
+    """Plays conditioned signal through a twin, once. Its clock is the recording's own.
+
+    With `on_wall_clock`, the times that users see begin at the present.
+    """
 
     real = False
 
@@ -56,6 +63,9 @@ class SimulatedRadio:
         self.twin = twin
         self._packets = in_packets(blocks, rate_hz, twin.samples_per_packet)
         self._now_s: float | None = None
+        self._sent_at_s = 0.0
+        self.on_wall_clock = False
+        self._offset_s: float | None = None
         self._failure: Exception | None = None
 
     def now_s(self) -> float:
@@ -64,12 +74,19 @@ class SimulatedRadio:
         return self._now_s or 0.0
 
     def shown_s(self, steady_s: float) -> float:
-        return steady_s
+        if self.on_wall_clock and self._offset_s is None and self._now_s is not None:
+            self._offset_s = time.time() - self._now_s
+        return steady_s + (self._offset_s or 0.0)
 
-    async def connect(self, target: str, on_drop: Callable[[BleakClient], None]) -> BleakClient:
-        client = BleakClient(target, on_drop, backend=SimulatedBackend, radio=self)
-        await client.connect()
-        return client
+    def since_s(self, steady_s: float) -> float:
+        return (self.now_s() - steady_s) / self.speed + time.monotonic() - self._sent_at_s
+
+    @contextlib.asynccontextmanager
+    async def connection(
+        self, target: str, claims: contextlib.AsyncExitStack, on_drop: Callable[[BleakClient], None]
+    ) -> AsyncIterator[Connection]:
+        async with BleakClient(target, on_drop, backend=SimulatedBackend, radio=self) as client:
+            yield Connection(client)
 
     async def play(self, notify: Callable[[str, bytes], None]) -> None:
         """Send each packet when it is due."""
@@ -81,7 +98,7 @@ class SimulatedRadio:
                     longest_s = LONGEST_PAUSE_S + 1 / self.speed
                     due_s += min(max(time_s - self._now_s, 0) / self.speed, longest_s)
                 await asyncio.sleep(due_s - loop.time())
-                self._now_s = time_s
+                self._now_s, self._sent_at_s = time_s, time.monotonic()
                 for characteristic, data in self.twin.encode(first, values):
                     notify(characteristic, data)
         except Exception as error:  # a bad row of the file: the link must hear of it
@@ -152,7 +169,8 @@ class SimulatedBackend(BaseBleakClient):
         self, characteristic: BleakGATTCharacteristic, callback: NotifyCallback, **kwargs: Any
     ) -> None:
         self._callbacks[characteristic.uuid] = callback
-        self._play_if_asked()
+        if characteristic.uuid != BATTERY_LEVEL:
+            self._play_if_asked()
 
     async def stop_notify(self, characteristic: BleakGATTCharacteristic) -> None:
         self._callbacks.pop(characteristic.uuid, None)

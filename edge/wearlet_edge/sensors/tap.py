@@ -39,7 +39,8 @@ class Tap(Generic[T]):
         self._process = process
         self._batches: queue.SimpleQueue[Sequence[T] | Exception | None] = queue.SimpleQueue()
         self._overflowed = False
-        self._loop = asyncio.new_event_loop()
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._loop = self._runner.get_loop()
         self._task = self._loop.create_task(source.run(self))
         self._thread = threading.Thread(target=self._run, name="wearlet-sensors", daemon=True)
 
@@ -57,7 +58,7 @@ class Tap(Generic[T]):
 
     def _run(self) -> None:
         try:
-            with contextlib.suppress(asyncio.CancelledError):
+            with self._runner, contextlib.suppress(asyncio.CancelledError):
                 self._loop.run_until_complete(self._task)
             self._batches.put(None)
         except Exception as error:
@@ -68,9 +69,9 @@ class Tap(Generic[T]):
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._loop.call_soon_threadsafe(self._task.cancel)
+        with contextlib.suppress(RuntimeError):  # the source has ended by itself
+            self._loop.call_soon_threadsafe(self._task.cancel)
         self._thread.join()
-        self._loop.close()
 
     def waiting(self) -> int:
         """Return how many batches can be had at once."""

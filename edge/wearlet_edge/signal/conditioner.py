@@ -50,6 +50,8 @@ class Conditioner:
         self._seen: Samples | None = None
         self._kept_s: Times = np.empty(0)
         self._resampler: Resampler | None = None
+        self._passed: list[Samples] = []
+        self._in_step = False
         self._rows = 0
         self._clock_row = 0
 
@@ -57,7 +59,17 @@ class Conditioner:
         """Take the next samples; return the blocks that they complete."""
         time_s, values = samples
         self._report.rows += len(time_s)
-        if not (np.isfinite(values).all() and np.isfinite(time_s).all()):
+        finite = np.isfinite(values).all()
+        resampler = self._resampler if finite and self._in_step and len(time_s) else None
+        if resampler and (block := resampler.pass_through(time_s, values)):
+            # The usual live case, in a few calls. Its bookkeeping is done later, in one go.
+            self._passed.append(Samples(time_s.copy(), values.copy()))
+            self._rows += len(time_s)
+            if len(self._passed) * len(time_s) > REMEMBERED_ROWS:
+                self._settle()
+            return self._stamped(block)
+        self._settle()
+        if not (finite and np.isfinite(time_s).all()):
             whole = np.isfinite(values).all(axis=1) & np.isfinite(time_s)
             time_s, values = time_s[whole], values[whole]
         if not len(time_s):
@@ -76,9 +88,26 @@ class Conditioner:
     def finish(self) -> list[Block]:
         """Return what was still waiting for later samples."""
         blocks = []
+        self._settle()
         if self._probe is not None and len(self._probe.time_s) > 1:
             blocks = self._start(self._probe, len(self._probe.time_s))
         return blocks + self._close_run()
+
+    def _settle(self) -> None:
+        if self._passed and self._resampler:
+            time_s, values = (
+                np.concatenate(arrays)[-REMEMBERED_ROWS:]
+                for arrays in zip(*self._passed, strict=True)
+            )
+            self._passed.clear()
+            self._remember(time_s, values)
+            self._kept_s = np.append(self._kept_s, time_s)[-DENSITY_ROWS:]
+            self._resampler.remember(values[-4:])
+
+    def _remember(self, time_s: Times, values: Signal) -> Samples:
+        seen = _joined(self._seen, Samples(time_s, values))
+        self._seen = Samples(seen.time_s[-REMEMBERED_ROWS:], seen.values[-REMEMBERED_ROWS:])
+        return seen
 
     def _start(self, probe: Samples, rows: int) -> list[Block]:
         self._probe = None
@@ -129,11 +158,18 @@ class Conditioner:
                 self._report.clock_jumps += 1
                 self._clock_row = self._rows + end
         self._rows += len(time_s)
+        last = blocks[-1] if blocks else None
+        end_s = (
+            last.start_s(self._recipe.rate_hz) + (len(last.values) - 1) / self._recipe.rate_hz
+            if last
+            else np.inf
+        )
+        same_rate = abs(self._period_s * self._recipe.rate_hz - 1) < 0.1
+        self._in_step = same_rate and abs(end_s - self._kept_s[-1]) < 0.01 * self._period_s
         return blocks
 
     def _clock_jumps(self, time_s: Times, values: Signal) -> list[int]:
-        seen = _joined(self._seen, Samples(time_s, values))
-        self._seen = Samples(seen.time_s[-REMEMBERED_ROWS:], seen.values[-REMEMBERED_ROWS:])
+        seen = self._remember(time_s, values)
         jumps = []
         back = seen.time_s[1:] < seen.time_s[:-1] - self._bridge_s
         earlier = len(seen.time_s) - len(time_s)
@@ -200,7 +236,7 @@ class Conditioner:
         return self._stamped(block)
 
     def _stamped(self, block: Block | None) -> list[Block]:
-        return [block._replace(clock_row=self._clock_row)] if block else []
+        return [Block(*block[:-1], self._clock_row)] if block else []
 
 
 def _joined(first: Samples | None, second: Samples) -> Samples:

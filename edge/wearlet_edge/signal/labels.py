@@ -1,5 +1,6 @@
 """Labels in time, and labelled signal."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -22,6 +23,9 @@ Codes = NDArray[np.int32]
 def clean_label(text: str) -> str:
     """Undo what spreadsheets do to a label: padding, `3.0` for 3, `NaN` for nothing."""
     label = " ".join(unicodedata.normalize("NFKC", text).split())
+    label = re.sub(
+        r"^'(?=[-=+@])", "", label
+    )  # how our own CSV files keep a label from being a formula
     if len(label) > MAX_LABEL_CHARACTERS or re.search(r"[\x00-\x1f\x7f-\x9f]", label):
         raise RecordingError(
             f"the label {label[:40]!r} is not plain text of up to {MAX_LABEL_CHARACTERS} characters"
@@ -56,7 +60,7 @@ class Intervals(NamedTuple):
         names: dict[str, int] = {}
         spellings: dict[str, str] = {}
         kept, codes = [], []
-        for index in np.flatnonzero((first < count) & (last > 0)):
+        for index in np.flatnonzero((first < count) & (last > 0)).tolist():
             if label := clean_label(self.labels[index]):
                 kept.append(index)
                 spelling = spellings.setdefault(label.casefold(), label)
@@ -99,6 +103,6 @@ class Segment:
         edges = np.flatnonzero(np.diff(self.codes, prepend=-2, append=-2)).tolist()
         return [
             (start, end, self.names[self.codes[start]])
-            for start, end in zip(edges, edges[1:], strict=False)
+            for start, end in itertools.pairwise(edges)
             if self.codes[start] != UNLABELLED
         ]

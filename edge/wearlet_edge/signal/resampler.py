@@ -50,6 +50,27 @@ class Resampler:
         self._fresh = False
         return block
 
+    def pass_through(self, time_s: Times, values: Signal) -> Block | None:
+        """Return samples as they are if they are just the next on the grid; then call `remember`."""
+        if self._factor > 1 or self._fresh:
+            return None
+        grid_s = np.arange(self._next, self._next + len(time_s)) / self._fine_hz + self._origin_s
+        # Stricter than the snapping, so that both ways agree on every sample.
+        if not np.abs(time_s - grid_s).max() * self._fine_hz < SNAP_PERIODS / 2:
+            return None
+        block = Block(self._origin_s, self._next, values, False)
+        self._next = self._next_fine = self._next + len(values)
+        return block
+
+    def remember(self, values: Signal) -> None:
+        """Take the last samples that passed through, as neighbours for those to come."""
+        assert self._held is not None
+        position = np.arange(self._next - len(values), self._next)
+        self._held = (
+            np.append(self._held[0], position)[-4:],
+            np.concatenate([self._held[1], values])[-4:],
+        )
+
     def _interpolate(self, position: Times, values: Signal, last: bool) -> Signal:
         nearest = np.rint(position)
         position = np.where(np.abs(position - nearest) < SNAP_PERIODS, nearest, position)

@@ -1,5 +1,6 @@
 """Cut a calibration recording into takes of a size worth keeping."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -34,7 +35,7 @@ def cut_takes(recipe: Recipe, segments: Sequence[Segment], role: Role) -> list[S
     for segment in segments:
         for start, end, label in [(0, len(segment.values), "")] if mixed else segment.runs():
             edges = np.linspace(start, end, -((start - end) // longest) + 1).astype(int)
-            for first, last in zip(edges, edges[1:], strict=False):
+            for first, last in itertools.pairwise(edges):
                 piece = segment.cut(first, last, recipe.rate_hz)
                 wanted = role == "unlabelled" or (piece.codes != UNLABELLED).any()
                 if wanted and last - first >= recipe.window:

@@ -29,6 +29,24 @@ CREATE INDEX takes_by_change ON takes (change);
 CREATE TABLE heads (
     wearer INTEGER NOT NULL REFERENCES wearers ON DELETE CASCADE,
     task TEXT NOT NULL, key TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (wearer, task));
+CREATE TABLE journals (
+    wearer INTEGER PRIMARY KEY REFERENCES wearers ON DELETE CASCADE,
+    last_number INTEGER NOT NULL, served_s REAL NOT NULL, published INTEGER);
+CREATE TABLE decisions (
+    wearer INTEGER NOT NULL REFERENCES wearers ON DELETE CASCADE,
+    number INTEGER NOT NULL, served_s INTEGER NOT NULL,
+    time_s REAL NOT NULL, label TEXT, confidence REAL NOT NULL, status TEXT NOT NULL, value REAL,
+    PRIMARY KEY (wearer, number)) WITHOUT ROWID;
+CREATE TABLE events (
+    wearer INTEGER NOT NULL REFERENCES wearers ON DELETE CASCADE,
+    number INTEGER NOT NULL, served_s INTEGER NOT NULL,
+    time_s REAL NOT NULL, subject TEXT NOT NULL, state TEXT NOT NULL, detail TEXT NOT NULL,
+    PRIMARY KEY (wearer, number)) WITHOUT ROWID;
+CREATE TABLE signals (
+    wearer INTEGER NOT NULL REFERENCES wearers ON DELETE CASCADE,
+    number INTEGER NOT NULL, served_s INTEGER NOT NULL,
+    time_s REAL NOT NULL, rate_hz REAL NOT NULL, header TEXT NOT NULL, data BLOB NOT NULL,
+    PRIMARY KEY (wearer, number));
 """
 
 

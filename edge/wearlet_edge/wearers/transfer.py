@@ -54,7 +54,7 @@ def export_wearer(store: WearerStore, wearer: str) -> bytes:
 def _checked(take: StoredTake) -> StoredTake:
     sound = (
         take.values.shape == (len(take.codes), len(take.channels))
-        and (take.values.dtype, take.codes.dtype) == (np.float32, np.int32)
+        and (take.values.dtype.name, take.codes.dtype.name) == ("float32", "int32")
         and np.isfinite(take.values).all()
         and -1 <= take.codes.min() <= take.codes.max() < len(take.names)
         and take.rate_hz > 0

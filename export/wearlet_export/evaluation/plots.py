@@ -96,7 +96,10 @@ def _scatter(axes: Axes, details: dict[str, Any]) -> None:
 
 def draw_plots(results: dict[str, Any]) -> dict[str, str]:
     """Return a data URL for each figure, by name."""
-    jobs = {"wearers": (_wearers, results, (9, 3.4)), "curve": (_curve, results, (4.5, 3))}
+    jobs: dict[str, tuple[Any, Any, tuple[float, float]]] = {
+        "wearers": (_wearers, results, (9, 3.4)),
+        "curve": (_curve, results, (4.5, 3)),
+    }
     for model in ("population", "personalised"):
         details = results["pooled"][model]
         kinds = (

@@ -1,0 +1,16 @@
+"""Run as a process by the benchmark: print when it made its first decision, and its peak memory."""
+
+import sys
+import time
+from pathlib import Path
+
+from wearlet_edge.bench.board import peak_memory_mb
+from wearlet_edge.bench.workload import endless_hops
+from wearlet_edge.bundle import read_bundle
+from wearlet_edge.inference.runtime import Runtime
+
+if __name__ == "__main__":
+    runtime = Runtime(read_bundle(Path(sys.argv[1])), sys.argv[2])
+    stream = runtime.stream(runtime.head, "the benchmark")
+    next(filter(None, map(stream.push, endless_hops(runtime))))
+    print([time.time(), peak_memory_mb()])

@@ -1,0 +1,129 @@
+"""Time per decision, by variant and by stage, and what a fresh process costs."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from wearlet_edge.bench.workload import endless_hops, streaming_call
+from wearlet_edge.errors import WearletError
+from wearlet_edge.inference.runtime import Runtime
+from wearlet_edge.inference.scorer import Scorer
+from wearlet_edge.signal.intake import Feed, Intake
+from wearlet_edge.signal.samples import QualityReport, Samples
+from wearlet_edge.signal.windows import encoder_channels
+
+BACK_TO_BACK_S = 0.15
+MOST_CALLS = 5000
+FEWEST_PACED_CALLS = 3
+
+Call = Callable[[], object]
+Spread = dict[str, float]
+
+
+def spread(values: Sequence[float]) -> Spread:
+    """Return the median, the 95th and 99th percentile, and how many values they rest on."""
+    median, p95, p99 = np.percentile(values, [50, 95, 99]).round(2).tolist()
+    return {"median": median, "p95": p95, "p99": p99, "count": len(values)}
+
+
+def _timed_us(call: Call) -> float:
+    started = time.perf_counter_ns()
+    call()
+    return (time.perf_counter_ns() - started) / 1000
+
+
+def back_to_back_us(call: Call) -> Spread:
+    """Time calls that follow each other at once, on warm caches."""
+    call()
+    times_us: list[float] = []
+    deadline_s = time.monotonic() + BACK_TO_BACK_S
+    while len(times_us) < 5 or (time.monotonic() < deadline_s and len(times_us) < MOST_CALLS):
+        times_us.append(_timed_us(call))
+    return spread(times_us)
+
+
+def paced_us(calls: Sequence[Call], hop_s: float, seconds: float) -> list[Spread]:
+    """Time each call once per hop, after a sleep. They take turns, so a hop serves them all."""
+    times_us: list[list[float]] = [[] for _ in calls]
+    for _ in range(max(round(seconds / hop_s), FEWEST_PACED_CALLS)):
+        for call, own in zip(calls, times_us, strict=True):
+            time.sleep(hop_s / len(calls))
+            own.append(_timed_us(call))
+    return [spread(own) for own in times_us]
+
+
+def whole_window_call(runtime: Runtime) -> Call:
+    """Return what decides by encoding the whole window anew."""
+    shape = runtime.manifest.encoder
+    stepper = runtime.encoder.stepper(
+        (shape.lead + shape.window) // shape.hop if shape.streaming else 1
+    )
+    window = np.zeros((len(stepper.new), encoder_channels(runtime.recipe)), np.float32)
+    scorer, frames = Scorer(runtime.head), stepper.frames[-shape.frames_per_window :]
+    mean = np.full(len(frames), 1 / len(frames), np.float32)
+
+    def decide() -> object:
+        stepper.new[...] = window
+        stepper.invoke()
+        mean.dot(frames, scorer.embedding)
+        return scorer.decide(0.0)
+
+    return decide
+
+
+def variant_rows(runtimes: Sequence[Runtime], seconds: float) -> list[dict[str, object]]:
+    """Return a row per variant and mode."""
+    modes = {"streaming": streaming_call, "whole-window": whole_window_call}
+    cases = [(runtime, mode, make(runtime)) for runtime in runtimes for mode, make in modes.items()]
+    quick = [back_to_back_us(call) for _, _, call in cases]
+    paced = paced_us([call for _, _, call in cases], runtimes[0].recipe.hop_s, seconds)
+    return [
+        {
+            "variant": runtime.variant.name,
+            "sound": runtime.variant.sound,
+            "mode": mode,
+            "back_to_back_us": warm,
+            "paced_us": cold,
+        }
+        for (runtime, mode, _), warm, cold in zip(cases, quick, paced, strict=True)
+    ]
+
+
+def stage_times_us(runtime: Runtime) -> dict[str, float]:
+    """Return the median time of each stage for one hop, back to back."""
+    recipe, hops = runtime.recipe, endless_hops(runtime)
+    channels = len(recipe.channels)
+    intake = Intake(
+        recipe, [Feed("the benchmark", range(channels), [1] * channels)], QualityReport()
+    )
+    time_s = np.arange(recipe.hop) / recipe.rate_hz
+
+    def condition() -> object:
+        nonlocal time_s
+        time_s = time_s + recipe.hop / recipe.rate_hz
+        return intake.push(0, Samples(time_s, next(hops)))
+
+    scorer = Scorer(runtime.head)
+    calls = {
+        "conditioning": condition,
+        "encoder": runtime.encoder.stepper().step,
+        "head": lambda: scorer.decide(0.0),
+        "familiarity": scorer.judge,
+    }
+    return {name: back_to_back_us(call)["median"] for name, call in calls.items()}
+
+
+def start_up(model: Path, engine: str) -> dict[str, float]:
+    """Return the time from starting a new interpreter to its first decision, and its peak memory."""
+    started_s = time.time()
+    command = [sys.executable, "-m", "wearlet_edge.bench.first_decision", str(model), engine]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise WearletError(f"a fresh process could not run the model: {done.stderr[-300:]}")
+    decided_s, memory_mb = json.loads(done.stdout)
+    return {"start_up_s": round(decided_s - started_s, 3), "memory_mb": round(memory_mb, 1)}

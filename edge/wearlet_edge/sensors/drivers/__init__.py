@@ -1,0 +1,1 @@
+"""The built-in drivers, each with its simulated twin."""

@@ -1,0 +1,1 @@
+"""`wearlet serve`: wearers served for weeks, stored, and published. See docs/gateway.md."""

@@ -1,0 +1,87 @@
+"""gateway.toml."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from wearlet_edge.sensors.config import SensorConfig
+from wearlet_edge.settings import read_settings
+
+MAX_WEARERS = 64
+Port = Annotated[int, Meta(ge=0, le=65535)]
+
+
+class WearerConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    """One `[[wearers]]` table. With several named sources, `sensors` has a table for each."""
+
+    name: str
+    model: str
+    source: str | dict[str, str]
+    sensor: SensorConfig | None = None
+    sensors: dict[str, SensorConfig] = {}
+    engine: str | None = None
+    speed: Annotated[float, Meta(gt=0)] = 1.0
+
+
+class MqttConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[mqtt]` table. TLS is on unless the broker is on this machine, or `tls` is false."""
+
+    host: Annotated[str, Meta(min_length=1)]
+    port: Port | None = None
+    tls: bool | None = None
+    ca_file: str | None = None
+    username: str | None = None
+    password: str | None = None
+    topic: Annotated[str, Meta(pattern=r"^[^#+$/\x00][^#+\x00]{0,200}$")] = "wearlet"
+    discovery: bool = True
+
+    @property
+    def uses_tls(self) -> bool:
+        """Whether the connection is encrypted."""
+        local = self.host in ("localhost", "127.0.0.1", "::1")
+        return bool(self.ca_file) or not local if self.tls is None else self.tls
+
+
+class GatewayConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    """The whole file."""
+
+    wearers: Annotated[list[WearerConfig], Meta(min_length=1, max_length=MAX_WEARERS)]
+    retention_days: Annotated[float, Meta(gt=0)] = 30.0
+    keep_signal: bool = False
+    port: Port | None = None
+    lan: bool = False
+    mqtt: MqttConfig | None = None
+
+    def __post_init__(self) -> None:
+        if len({wearer.name for wearer in self.wearers}) < len(self.wearers):
+            raise ValueError("each wearer may be listed once")
+
+
+def read_config(path: Path) -> GatewayConfig:
+    """Read the file. Paths in it are relative to its folder."""
+    config = read_settings(path, GatewayConfig)
+
+    def located(text: str) -> str:
+        kind = text[:4] if text.lower().startswith(("ble:", "sim:")) else ""
+        return (
+            text
+            if kind.lower() == "ble:"
+            else kind + str(path.parent / Path(text[len(kind) :]).expanduser())
+        )
+
+    wearers = [
+        replace(
+            wearer,
+            model=located(wearer.model),
+            source=located(wearer.source)
+            if isinstance(wearer.source, str)
+            else {name: located(text) for name, text in wearer.source.items()},
+        )
+        for wearer in config.wearers
+    ]
+    mqtt = config.mqtt
+    if mqtt and mqtt.ca_file:
+        mqtt = replace(mqtt, ca_file=located(mqtt.ca_file))
+    return replace(config, wearers=wearers, mqtt=mqtt)

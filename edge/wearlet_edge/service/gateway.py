@@ -1,0 +1,135 @@
+"""Put sessions, storage and publishing together, and keep them running."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import socket
+import sys
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wearlet_edge.bundle import digest
+from wearlet_edge.errors import WearerError
+from wearlet_edge.sensors.config import SensorConfig
+from wearlet_edge.sensors.radio import BluetoothRadio
+from wearlet_edge.service.config import GatewayConfig, MqttConfig
+from wearlet_edge.service.keeper import Keeper
+from wearlet_edge.service.session import Loaded, Models, Served, Session
+from wearlet_edge.sources import Source
+from wearlet_edge.wearers.journal import Journal
+from wearlet_edge.wearers.personal import Personaliser
+from wearlet_edge.wearers.store import WearerStore
+
+if TYPE_CHECKING:
+    from wearlet_edge.service.mqtt import Publisher
+
+CLOSE_TIMEOUT_S = 5.0
+
+log = logging.getLogger("wearlet")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to serve, and how. Without a `port`, the page takes its usual one or any that is free."""
+
+    wearers: Sequence[Served]
+    retention_days: float = 30.0
+    keep_signal: bool = False
+    port: int | None = None
+    lan: bool = False
+    mqtt: MqttConfig | None = None
+
+    @classmethod
+    def of(cls, config: GatewayConfig) -> "Plan":
+        """Return the plan that a gateway.toml describes."""
+        wearers = []
+        for wearer in config.wearers:
+            names = [""] if isinstance(wearer.source, str) else list(wearer.source)
+            sensors = {
+                name: wearer.sensors.get(name) or wearer.sensor or SensorConfig() for name in names
+            }
+            source = Source(wearer.source, sensor=sensors, speed=wearer.speed)
+            wearers.append(Served(wearer.name, Path(wearer.model), source, wearer.engine))
+        return cls(
+            wearers, config.retention_days, config.keep_signal, config.port, config.lan, config.mqtt
+        )
+
+
+@dataclass(frozen=True)
+class Gateway:
+    """A gateway that is running."""
+
+    store: WearerStore
+    sessions: list[Session]
+    keeper: Keeper
+    publisher: "Publisher | None"
+
+
+def notify_systemd(message: str) -> None:
+    """Tell the service manager, if there is one."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with (
+            socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager,
+            contextlib.suppress(OSError),
+        ):
+            manager.sendto(message.encode(), "\0" + address[1:] if address[0] == "@" else address)
+
+
+@contextlib.contextmanager
+def _sole_server(store: WearerStore, wearer: str) -> Iterator[None]:
+    """Two processes would number one wearer's rows alike."""
+    if sys.platform != "linux":
+        yield
+        return
+    name = digest(f"{store.database.path.resolve()} {wearer}".encode(errors="replace"))
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as claim:
+        try:
+            claim.bind(f"\0wearlet wearer {name}")
+        except OSError:
+            raise WearerError(f"'{wearer}' is being served by another process") from None
+        yield
+
+
+async def _feed_watchdog() -> None:
+    """It runs on the loop that decides, so it falls silent exactly when that is stuck."""
+    if microseconds := os.environ.get("WATCHDOG_USEC"):
+        while True:
+            notify_systemd("WATCHDOG=1")
+            await asyncio.sleep(int(microseconds) / 3e6)
+
+
+@contextlib.asynccontextmanager
+async def running(plan: Plan, store: WearerStore) -> AsyncIterator[Gateway]:
+    """Serve for the duration. On the way out, streams stop first and the last batch is written."""
+    models, radio = Models(store.database.path.parent), BluetoothRadio()
+    async with contextlib.AsyncExitStack() as stack:
+        sessions = []
+        # If one of them cannot be served, none is created.
+        with store.database.transaction(write=True) as db:
+            for served in plan.wearers:
+                runtime = models.get(served.model, served.engine)
+                stack.enter_context(_sole_server(store, served.name))
+                journal = Journal(db, store.id_of(served.name, create=True), plan.mqtt is not None)
+                loaded = Loaded.of(Personaliser(runtime, store, served.name))
+                sessions.append(Session(served, loaded, journal, radio, plan.keep_signal))
+        keeper = Keeper(store, models, sessions, plan.retention_days * 86_400)
+        stack.push_async_callback(asyncio.to_thread, keeper.close, CLOSE_TIMEOUT_S)
+        publisher = None
+        if plan.mqtt:
+            from wearlet_edge.service.mqtt import Publisher
+
+            publisher = Publisher(plan.mqtt, store, sessions)
+            stack.push_async_callback(asyncio.to_thread, publisher.close, CLOSE_TIMEOUT_S)
+        tasks = [
+            asyncio.create_task(job) for job in (_feed_watchdog(), *(s.run() for s in sessions))
+        ]
+        try:
+            yield Gateway(store, sessions, keeper, publisher)
+        finally:
+            notify_systemd("STOPPING=1")
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)

@@ -1,0 +1,160 @@
+import json
+import os
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+import wearlet
+from tests.helpers import write_csv
+from wearlet.demo_data import MODEL
+from wearlet_edge.bench import board, energy
+from wearlet_edge.meters import finding
+from wearlet_edge.meters.finding import Rapl, find_meters
+from wearlet_edge.meters.meter import PowerLog
+
+
+def tree(root, folder, **files):
+    (root / folder).mkdir(parents=True, exist_ok=True)
+    for name, value in files.items():
+        (root / folder / name).write_text(f"{value}\n")
+    return root / folder
+
+
+def test_meters_in_sysfs(tmp_path):
+    tree(tmp_path, "hwmon/hwmon0", name="cpu_thermal", temp1_input=50000)
+    tree(tmp_path, "hwmon/hwmon3", name="ina226", power1_input=2_750_000, shunt_resistor=100_000)
+    tree(
+        tmp_path,
+        "power_supply/a",
+        type="Battery",
+        status="Discharging",
+        voltage_now=4_000_000,
+        current_now=-500_000,
+    )
+    tree(tmp_path, "power_supply/b", type="UPS", status="Discharging", power_now=1_500_000)
+    tree(tmp_path, "power_supply/charging", type="Battery", status="Charging", power_now=9_000_000)
+    tree(
+        tmp_path,
+        "power_supply/mouse",
+        type="Battery",
+        status="Discharging",
+        scope="Device",
+        power_now=1,
+    )
+    found = {meter.name: meter.watts() for meter in find_meters(tmp_path)}
+    assert found == {"ina226": 2.75, "battery a": 2.0, "battery b": 1.5}
+
+
+def test_rapl_through_a_wrap_and_without_its_sub_zones(tmp_path):
+    zone = tree(
+        tmp_path,
+        "powercap/intel-rapl:0",
+        name="package-0",
+        energy_uj=9_000_000,
+        max_energy_range_uj=9_999_999,
+    )
+    tree(
+        tmp_path, "powercap/intel-rapl:0:0", name="core", energy_uj=0, max_energy_range_uj=9_999_999
+    )
+    assert find_meters(tmp_path)[0]._zones == [zone]
+    meter = Rapl([zone], iter([0, 2]).__next__)
+    tree(tmp_path, zone, energy_uj=5_000_000)
+    assert meter.watts() == 3
+
+
+def test_a_pi_5s_rails_are_paired_by_name(tmp_path, monkeypatch):
+    (tmp_path / "vcgencmd").write_text(
+        '#!/bin/sh\n[ "$1" = get_throttled ] && echo throttled=0x50001 && exit\ncat <<END\n'
+        "   3V3_SYS_A current(1)=0.10000000A\n  VDD_CORE_A current(7)=2.00000000A\n"
+        "  VDD_CORE_V volt(9)=0.90000000V\n   3V3_SYS_V volt(15)=3.30000000V\n     EXT5V_V volt(24)=5.1V\nEND\n"
+    )
+    (tmp_path / "vcgencmd").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    assert find_meters(tmp_path)[0].watts() == pytest.approx(2.13)
+    assert board.throttling() == "under-voltage, throttled earlier"
+
+
+def known_load(phases, time_s):
+    extra_w = {"idle": 0, "decisions": 1.5, "live": 0.4, "calibrations": 2}
+    index = np.searchsorted([phase["start_s"] for phase in phases], time_s, "right") - 1
+    return 3 + np.array([extra_w[phases[i]["kind"]] for i in index])
+
+
+def test_a_known_load_on_a_drifting_idle_gives_its_joules():
+    kinds = ["idle", *["live", "idle", "calibrations", "idle"] * 3]
+    phases = [
+        energy.Phase(k, 10 * i, 10 * i + 10, {"live": 20, "calibrations": 100}.get(k, 0))
+        for i, k in enumerate(kinds)
+    ]
+    time_s = np.arange(0.05, 130, 0.1)
+    watts = (
+        known_load([p._asdict() for p in phases], time_s)
+        + 0.002 * (time_s - 65)
+        + np.random.default_rng(0).normal(0, 0.05, 1300)
+    )
+    result = energy.energy_of(phases, PowerLog("test", "nothing", time_s, watts), 0.5, 34)
+    for key, truth in (
+        ("joules_per_decision", 0.2),
+        ("joules_per_calibration", 0.2),
+        ("battery_life_h", 10),
+    ):
+        assert result[key]["low"] < truth < result[key]["high"]
+        assert result[key]["mean"] == pytest.approx(truth, rel=0.03)
+
+
+def test_without_a_meter_there_are_no_joules_and_the_default_can_be_stored(
+    tmp_path, monkeypatch, cli
+):
+    monkeypatch.setattr(finding, "SYSFS_CLASSES", tmp_path)
+    results = wearlet.bench(MODEL, out=tmp_path / "a", seconds=0.5, set_default=True)
+    assert results["energy"] is None
+    assert len(results["variants"]) == 8
+    assert all(
+        0 < r[k]["median"] <= r[k]["p99"]
+        for r in results["variants"]
+        for k in ("back_to_back_us", "paced_us")
+    )
+    assert "no meter was read" in (tmp_path / "a" / "bench.html").read_text()
+    assert wearlet.load(MODEL).engine == results["fastest"]
+    (stored,) = (tmp_path / "home" / "engines").iterdir()
+    stored.write_text("onnxruntime-float")
+    assert wearlet.load(MODEL).engine == "onnxruntime-float"
+    (tmp_path / "b.json").write_text(json.dumps(results | {"memory_mb": 2 * results["memory_mb"]}))
+    compared = json.loads(
+        cli("bench", tmp_path / "a", "--compare", tmp_path / "b.json", "--json").stdout
+    )
+    assert (compared["memory_mb"]["ratio"], compared["start_up_s"]["ratio"]) == (2, 1)
+
+
+def test_a_meter_on_the_board_is_read_around_a_live_source(tmp_path, monkeypatch, exercises):
+    tree(tmp_path, "hwmon/hwmon0", name="ina219", power1_input=2_000_000)
+    monkeypatch.setattr(finding, "SYSFS_CLASSES", tmp_path)
+    source = wearlet.Source(f"sim:{write_csv(tmp_path / 'a.csv', exercises['pendulum'])}", speed=8)
+    results = wearlet.bench(MODEL, source, seconds=0.3)
+    assert [phase["kind"] for phase in results["phases"]].count("live") == 3
+    assert results["energy"]["battery_life_h"]["mean"] == pytest.approx(37 / 2)
+    assert results["energy"]["joules_per_decision"]["mean"] == pytest.approx(0, abs=1e-9)
+
+
+def test_an_external_meters_log_is_joined_afterwards(cli, tmp_path):
+    cli("bench", MODEL, "--meter", "external", "--seconds", 0.2, "--out", tmp_path)
+    phases = json.loads((tmp_path / "bench.json").read_text())["phases"]
+    time_s = np.arange(phases[0]["start_s"], phases[-1]["end_s"], 0.01)
+    rows = [
+        f"{datetime.fromtimestamp(t, UTC).isoformat()};5,0;{200 * w:.0f}\n"
+        for t, w in zip(time_s, known_load(phases, time_s), strict=True)
+    ]
+    (tmp_path / "log.csv").write_text("Time;Voltage (V);Current (mA)\n" + "".join(rows))
+    found = json.loads(
+        cli("bench", tmp_path, "--power-log", tmp_path / "log.csv", "--json").stdout
+    )["energy"]
+    expected = np.mean(
+        [1.5 * (p["end_s"] - p["start_s"]) / p["count"] for p in phases if p["kind"] == "decisions"]
+    )
+    assert (found["idle_w"], found["joules_per_decision"]["mean"]) == pytest.approx((3, expected))
+    (tmp_path / "log.csv").write_text("Time;Voltage (V);Current (mA)\n" + "".join(rows[:50]))
+    assert (
+        "too few readings"
+        in cli("bench", tmp_path, "--power-log", tmp_path / "log.csv", fails=True).stderr
+    )

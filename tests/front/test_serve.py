@@ -1,0 +1,286 @@
+import contextlib
+import json
+import os
+import random
+import resource
+import shutil
+import socket
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+from paho.mqtt.client import CallbackAPIVersion, Client
+
+import wearlet
+from tests.helpers import board, wait_until, write_csv
+from tests.rigs.serving import free_port, history, serving
+from wearlet.demo_data import MODEL
+from wearlet_edge.inference.decisions import Decision
+from wearlet_edge.wearers.history import bouts
+from wearlet_edge.wearers.journal import Journal
+from wearlet_edge.wearers.store import WearerStore
+
+
+@pytest.fixture
+def playing(exercises, tmp_path):
+    def source(name="pendulum", copies=20):
+        return f"sim:{write_csv(tmp_path / f'{name}.csv', np.tile(exercises[name], (copies, 1)))}"
+
+    return source
+
+
+def write_config(folder, sources, head="", tail=""):
+    tables = "".join(
+        f"[[wearers]]\nname = {json.dumps(name)}\nmodel = '{MODEL}'\nsource = '{source}'\nspeed = 4\n"
+        for name, source in sources.items()
+    )
+    (folder / "gateway.toml").write_text(f"{head}\n{tables}\n{tail}")
+    return folder / "gateway.toml"
+
+
+def labels(wearer):
+    return [row["label"] for row in history(wearer)]
+
+
+def test_two_wearers_keep_their_own_heads_and_history(model, exercises, bluez, tmp_path, home, cli):
+    model.calibrate(
+        wearlet.Arrays(exercises["pendulum"][:500], labels="=swing"), "ann", insist=True
+    )
+    devices = [bluez.add(name, board(model), exercises["pendulum"], 50) for name in "AB"]
+    sources = {
+        name: f"ble:{d.values['Address']}" for name, d in zip(("ann", "bob"), devices, strict=True)
+    }
+    config = write_config(tmp_path, sources)
+    with serving("--config", config, wearers=2) as process:
+        assert "being served" in cli("serve", "--config", config, fails=True).stderr
+        wait_until(lambda: labels("ann") and labels("bob"))
+        bluez.call(devices[1].drop)
+        wait_until(lambda: devices[1].connections == 2)
+        process.terminate()
+        assert process.wait() == 0
+    assert (set(labels("ann")), set(labels("bob"))) == ({"'=swing"}, {"pendulum"})
+    assert [row["state"] for row in history("bob", "events")][:2] == ["streaming", "lost"]
+    assert not any(device.values["Connected"] for device in devices)
+    assert history("ann", "signal") == []
+    assert all(path.stat().st_mode & 0o077 == 0 for path in [home, *home.rglob("*")])
+
+
+def test_a_file_is_served_whole_with_its_signal_when_asked(model, session_files, tmp_path, cli):
+    first, _ = session_files
+    expected = [decision.label for decision in model.run(first)]
+    with serving(MODEL, "--source", first, "--wearer", "ann", "--keep-signal"):
+        wait_until(lambda: labels("ann") == expected)
+    (tmp_path / "kept.csv").write_text(cli("wearer", "history", "ann", "--kind", "signal").stdout)
+    assert [decision.label for decision in model.run(tmp_path / "kept.csv")] == expected
+    assert sum(int(row["decisions"]) for row in history("ann", "bouts")) == len(expected)
+
+
+def test_bouts_end_at_a_change_and_at_a_gap():
+    made = [
+        Decision(t, label, 1.0, "ok")
+        for t, label in [(1, "a"), (2, "a"), (3, "b"), (4, "b"), (60, "b"), (61, "b")]
+    ]
+    assert [bout[:4] for bout in bouts(made)] == [(1, 2, "a", 2), (2, 4, "b", 2), (60, 61, "b", 2)]
+
+
+def test_new_calibrations_and_bundles_are_taken_up_and_a_bad_one_is_not(
+    model, trained, exercises, playing, tmp_path
+):
+    bundle = shutil.copy(MODEL, tmp_path / "m.wearlet")
+
+    def events():
+        return [(row["subject"], row["state"]) for row in history("ann", "events")]
+
+    with serving(bundle, "--source", playing("upright_row"), "--speed", 4, "--wearer", "ann"):
+        wait_until(lambda: "upright_row" in labels("ann"))
+        model.calibrate(wearlet.Arrays(exercises["upright_row"], labels="row"), "ann")
+        bundle.write_bytes(b"half a file")
+        wait_until(lambda: ("update", "refused; the old model goes on") in events())
+        wait_until(lambda: labels("ann")[-1] == "row")
+        wearlet.export(trained, bundle)
+        wait_until(lambda: ("model", "taken up") in events())
+        count = len(labels("ann"))
+        wait_until(lambda: len(labels("ann")) > count)
+    assert labels("ann")[count:].count("row") > 0.8 * len(labels("ann")[count:])
+
+
+def test_a_full_disk_stops_no_inference_and_what_waited_is_stored_later(playing, home):
+    with serving(
+        MODEL, "--source", playing(), "--speed", 20, "--wearer", "ann", stderr=subprocess.PIPE
+    ) as process:
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+        assert any("not being stored" in line for line in process.stderr)
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        assert any("works again" in line for line in process.stderr)
+    times_s = [datetime.fromisoformat(row["time"]).timestamp() for row in history("ann")]
+    assert len(times_s) > 400
+    np.testing.assert_allclose(np.diff(times_s), 0.32, atol=0.002)
+
+
+def test_retention_goes_by_time_served_not_by_the_clock(monkeypatch):
+    store = WearerStore()
+    with store.database.transaction(write=True) as db:
+        journal = Journal(db, store.id_of("ann", create=True), False)
+        journal.add_decisions([Decision(1e9, "old", 1, "ok")])
+        journal.written(journal.write(db))
+        monkeypatch.setattr(time, "time", lambda: 4e9)
+        journal.expire(db, 3600)
+    assert labels("ann") == ["old"]
+    monkeypatch.setattr(time, "monotonic", lambda now_s=time.monotonic(): now_s + 4000)  # noqa: B008
+    with store.database.transaction(write=True) as db:
+        journal.add_decisions([Decision(5, "new", 1, "ok")])
+        journal.write(db)
+        Journal(db, journal.wearer_id, False).expire(db, 3600)
+    assert labels("ann") == ["new"]
+
+
+def test_systemd_hears_ready_watchdog_and_stopping(playing):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager,
+    ):
+        manager.bind(f"{folder}/notify")
+        manager.settimeout(20)
+        environment = os.environ | {"NOTIFY_SOCKET": f"{folder}/notify", "WATCHDOG_USEC": "600000"}
+        with serving(MODEL, "--source", playing(), "--wearer", "ann", env=environment):
+            assert {manager.recv(99) for _ in range(4)} == {b"READY=1", b"WATCHDOG=1"}
+        wait_until(lambda: manager.recv(99) == b"STOPPING=1")
+
+
+def test_doctor_gives_a_remedy_for_each_finding(cli, bluez):
+    assert "hci0" in cli("doctor").stdout
+    bluez.call(lambda: bluez.adapter.change(Powered=False))
+    findings = json.loads(cli("doctor", "--json", fails=True).stdout)
+    assert {"adapter", "permissions", "litert", "meter", "disk"} <= {f["subject"] for f in findings}
+    assert all(bool(f["remedy"]) == (f["level"] != "ok") for f in findings)
+
+
+class Broker:
+    """Mosquitto with TLS, a password, and sessions that outlast a restart."""
+
+    def __init__(self, program, folder):
+        self.folder, self.port, self._program = folder, free_port(), program("mosquitto")
+        certificate = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out ca.pem -subj /CN=localhost -addext subjectAltName=DNS:localhost"
+        for command in (
+            [program("openssl"), *certificate.split()],
+            [program("mosquitto_passwd"), "-cb", "passwords", "pi", "secret"],
+        ):
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        (folder / "mosquitto.conf").write_text(
+            f"user root\nlistener {self.port} 127.0.0.1\ncertfile ca.pem\nkeyfile key.pem\n"
+            "password_file passwords\npersistence true\nmax_queued_messages 0\n"
+        )
+        self.config = f"[mqtt]\nhost = 'localhost'\nport = {self.port}\nca_file = 'ca.pem'\nusername = 'pi'\npassword = 'secret'\n"
+        self.messages = []
+
+    def start(self):
+        self._process = subprocess.Popen(
+            [self._program, "-c", "mosquitto.conf"], cwd=self.folder, stderr=subprocess.DEVNULL
+        )
+
+    def stop(self):
+        self._process.terminate()
+        self._process.wait()
+
+    def decisions(self, topic):
+        return {json.loads(payload)["time"] for own, payload in self.messages if own == topic}
+
+
+@pytest.fixture
+def broker(program, tmp_path):
+    broker = Broker(program, tmp_path)
+    broker.start()
+    client = Client(CallbackAPIVersion.VERSION2, "listener", clean_session=False)
+    client.tls_set(tmp_path / "ca.pem")
+    client.username_pw_set("pi", "secret")
+    client.reconnect_delay_set(0.1, 0.1)
+    subscribed = []
+    client.on_connect = lambda *_: client.subscribe("#", 1)
+    client.on_subscribe = lambda *_: subscribed.append(True)
+    client.on_message = lambda _, __, message: broker.messages.append(
+        (message.topic, message.payload.decode())
+    )
+    client.connect_async("localhost", broker.port)
+    client.loop_start()
+    wait_until(lambda: subscribed)
+    yield broker
+    client.disconnect()
+    client.loop_stop()
+    broker.stop()
+
+
+def test_a_restarted_broker_loses_no_decision_but_a_forgotten_wearers(broker, playing, tmp_path):
+    config = write_config(
+        tmp_path, {"ann/#": playing(), "bob": playing("abduction")}, tail=broker.config
+    )
+    ann, bob = "wearlet/ann%2F%23/decision", "wearlet/bob/decision"
+    with serving("--config", config, wearers=2):
+        wait_until(lambda: broker.decisions(ann) and broker.decisions(bob))
+        broker.stop()
+        before = len(broker.decisions(bob))
+        wait_until(lambda: len(labels("bob")) > before + 30)
+        wearlet.Wearers().forget("bob")
+        broker.start()
+        wait_until(lambda: len(broker.decisions(ann)) > before + 60)
+    wait_until(
+        lambda: (
+            broker.messages[-1] == ("wearlet/availability", "offline")
+            or ("wearlet/availability", "offline") in broker.messages[-3:]
+        )
+    )
+    assert len(broker.decisions(ann)) == len(labels("ann/#"))
+    assert len(broker.decisions(bob)) <= before + 2
+    discovered = {
+        topic: text for topic, text in broker.messages if topic.startswith("homeassistant/")
+    }
+    assert [json.loads(text)["state_topic"] for text in discovered.values() if text] == [ann]
+    assert wearlet.Wearers().names() == ["ann/#"]
+
+
+CALIBRATOR = """
+import itertools, sys, wearlet
+from wearlet import demo_data
+model, values = wearlet.load(demo_data.MODEL), next(demo_data.shoulder_tables())[1].values
+for number in itertools.count():
+    model.calibrate(wearlet.Arrays(values[:300], labels="pendulum"), f"{sys.argv[1]} {number}", insist=True)
+    print(number, flush=True)
+"""
+
+
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("kills", [2, pytest.param(100, marks=pytest.mark.system)])
+def test_kills_lose_no_acknowledged_calibration_and_few_decisions(playing, home, kills):
+    source, chance = playing(copies=1), random.Random(0)
+    for kill in range(kills):
+        command = [sys.executable, "-c", CALIBRATOR, str(kill)]
+        with serving(
+            MODEL, "--source", source, "--speed", 2, "--wearer", f"served {kill}"
+        ) as gateway:
+            started_s = time.monotonic()
+            time.sleep(chance.uniform(0, 3) + 5 * (kill % 4 == 0))
+            with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as calibrator:
+                acknowledged = [calibrator.stdout.readline().strip()]
+                time.sleep(chance.uniform(0, 0.3))
+                gateway.kill()
+                calibrator.kill()
+                served_s = time.monotonic() - started_s
+                acknowledged += calibrator.stdout.read().split()
+        with contextlib.closing(sqlite3.connect(home / "wearlet.db")) as db:
+            assert db.execute("PRAGMA quick_check").fetchone() == ("ok",)
+        assert all(wearlet.Wearers().show(f"{kill} {number}") for number in acknowledged)
+        stored_s = (2.56 + 0.32 * len(labels(f"served {kill}"))) / 2
+        assert served_s - stored_s <= 5
+
+
+def test_eight_wearers_fit_in_100_mb(playing, tmp_path):
+    config = write_config(tmp_path, {f"w{n}": playing() for n in range(8)})
+    with serving("--config", config, wearers=8) as process:
+        wait_until(lambda: all(labels(f"w{n}") for n in range(8)))
+        status = Path(f"/proc/{process.pid}/status").read_text()
+    assert int(status.partition("VmHWM:")[2].split()[0]) < 100_000

@@ -1,0 +1,83 @@
+"""`wearlet bench`."""
+
+from pathlib import Path
+
+import click
+
+import wearlet
+from wearlet.cli.common import PATH, POSITIVE, echo_json, echo_table, json_option, source_options
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@source_options(required=False)
+@click.option("--out", type=PATH, help="Folder for bench.json and bench.html.")
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0.1, 3600),
+    default=4.0,
+    show_default=True,
+    help="Length of each part and phase.",
+)
+@click.option("--meter", metavar="NAME", help="ina219, ina226, pmic, battery, rapl, or external.")
+@click.option("--battery-wh", type=POSITIVE, default=37.0, show_default=True)
+@click.option(
+    "--set-default", is_flag=True, help="Use the fastest sound variant on this board from now on."
+)
+@click.option(
+    "--power-log", type=PATH, help="Join an external meter's CSV; MODEL is then a saved result."
+)
+@click.option(
+    "--compare",
+    type=PATH,
+    metavar="RESULT",
+    help="Compare with this; MODEL is then a saved result.",
+)
+@json_option
+def bench(
+    model: Path,
+    source: "wearlet.Source | None",
+    out: Path | None,
+    seconds: float,
+    meter: str | None,
+    battery_wh: float,
+    set_default: bool,
+    power_log: Path | None,
+    compare: Path | None,
+    as_json: bool,
+) -> None:
+    """Measure latency, cost and energy on this board."""
+    from wearlet_edge.bench.report import latency_rows, summary_rows
+
+    if compare:
+        figures = wearlet.compare_benches(model, compare)
+        if as_json:
+            return echo_json(figures)
+        rows = [
+            (name, *("" if v is None else f"{v:.4g}" for v in row.values()))
+            for name, row in figures.items()
+        ]
+        return echo_table([("", model, compare, "ratio"), *rows])
+    if power_log:
+        options = click.get_current_context().meta["read_options"]
+        results = wearlet.join_power_log(
+            model, power_log, out, battery_wh=battery_wh, options=options
+        )
+    else:
+        results = wearlet.bench(
+            model,
+            source,
+            out,
+            seconds=seconds,
+            meter=meter,
+            battery_wh=battery_wh,
+            set_default=set_default,
+        )
+    if as_json:
+        return echo_json(results)
+    echo_table(latency_rows(results))
+    click.echo()
+    return echo_table(summary_rows(results))
+
+
+COMMANDS = [bench]
