@@ -28,6 +28,7 @@ from wearlet_edge.wearers.personal import Calibration, Personaliser
 from wearlet_edge.wearers.store import WearerStore
 
 if TYPE_CHECKING:
+    from wearlet_edge.inference.explain import Explanation
     from wearlet_edge.wearers.guided import Guide
 
 Input = Named | Source | Arrays
@@ -197,6 +198,25 @@ class Model:
         """Adapt to a recording without labels, if that helped this model's training wearers."""
         return self.personaliser(wearer).adapt(self._segments(source))
 
+    def explain(
+        self, source: Input, wearer: str | None = None, *, time_s: float | None = None
+    ) -> "Explanation":
+        """Explain a recording's decision at `time_s`, or its last."""
+        from wearlet_edge.wearers.explaining import explain_at
+
+        head, parts = self.head(wearer), [*map(self.runtime.embed, self._segments(source))]
+        examples = [] if wearer is None else self.personaliser(wearer).examples()
+        return explain_at(self.runtime, head, parts, time_s, examples)
+
+    def channel_importance(
+        self, source: Input, wearer: str | None = None
+    ) -> dict[str, dict[str, float]]:
+        """Return, for each class decided in a recording, each channel's share in those decisions."""
+        from wearlet_edge.inference.explain import channel_importance
+
+        parts = [*map(self.runtime.embed, self._segments(source))]
+        return channel_importance(self.runtime, self.head(wearer), parts)
+
     def correct(
         self, stream: Stream, wearer: str, label: str, seconds: float = 10.0
     ) -> Calibration:
@@ -204,6 +224,6 @@ class Model:
         if not 0 < seconds <= RECENT_S:
             raise RecordingError(f"a correction reaches back at most {RECENT_S:g} s")
         personaliser = self.personaliser(wearer)
-        result = personaliser.correct(stream.recent(seconds), label)
+        result = personaliser.correct(stream.last(seconds), label)
         stream.use(personaliser.head())
         return result

@@ -108,6 +108,7 @@ def serve(
 
     `on_ready` is given the link to each wearer's page.
     """
+    from wearlet_edge.page.server import serving_page
     from wearlet_edge.service.config import read_config
     from wearlet_edge.service.gateway import Plan, notify_systemd, running
     from wearlet_edge.wearers.store import WearerStore
@@ -129,10 +130,13 @@ def serve(
         ):  # off the main thread, or Windows
             for number in (signal.SIGTERM, signal.SIGINT):
                 loop.add_signal_handler(number, stopped.set)
-        async with running(chosen, WearerStore(home)):
+        async with (
+            running(chosen, WearerStore(home)) as gateway,
+            serving_page(gateway, chosen) as links,
+        ):
             notify_systemd("READY=1")
             if on_ready:
-                on_ready({})
+                on_ready(links)
             await stopped.wait()
 
     asyncio.run(run())

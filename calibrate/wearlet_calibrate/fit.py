@@ -18,8 +18,6 @@ MAX_REWEIGHTINGS = 6
 NEW_CLASS_BLEND = Blend(0.3, 0.3, 1, 0.5)
 NEW_CLASS_LEAD = 0.3
 OWN_MEAN_SHARE, OWN_COVARIANCE_SHARE = 0.9, 0.6
-# Classes with a share under this are too rare to be missed from a calibration.
-RARE_SHARE_OF_EVEN = 0.25
 MAX_PROTOTYPES_PER_CLASS = 6
 
 
@@ -36,13 +34,9 @@ def all_classes(population: Population, takes: Sequence[Take]) -> list[str]:
 
 
 def missing_classes(population: Population, takes: Sequence[Take]) -> list[str]:
-    """Return the population's common classes that no take shows."""
-    shown = {take.label for take in takes}
-    return [
-        name
-        for name, share in zip(population.classes, population.shares, strict=False)
-        if name not in shown and share * len(population.classes) > RARE_SHARE_OF_EVEN
-    ]
+    """Return the classes that no take shows, leaving out those that wearers often lack."""
+    excused = {take.label for take in takes} | {*population.tuning.rare_classes}
+    return [name for name in population.classes if name not in excused]
 
 
 def blend_for(population: Population, takes: Sequence[Take]) -> Blend:
@@ -50,9 +44,10 @@ def blend_for(population: Population, takes: Sequence[Take]) -> Blend:
     tuning = population.tuning
     if population.classes and len(all_classes(population, takes)) > len(population.classes):
         return NEW_CLASS_BLEND
-    if not any(take.split_in_time(tuning.overlap) for take in takes):
-        return tuning.cautious
-    return tuning.partial if missing_classes(population, takes) else tuning.complete
+    if missing_classes(population, takes):
+        return tuning.partial
+    brief = not any(take.split_in_time(tuning.overlap) for take in takes)
+    return tuning.cautious if brief else tuning.complete
 
 
 def fit_weights(population: Population, takes: Sequence[Take], blend: Blend) -> Floats:

@@ -50,12 +50,13 @@ class Trust:
 class Tuning:
     """Everything that depends on the task, as chosen on held-out wearers.
 
-    `complete` is for takes of every class, `partial` for some, `cautious` for very short ones.
+    `complete` is for takes of every class but the `rare_classes`, `partial` for some, `cautious` for very short ones.
     `overlap` is how many later windows share samples with a window. `twin_distance` is how close
     two takes of one class usually are, and `value_noise` a value head's usual error.
     """
 
     overlap: int = 0
+    rare_classes: tuple[str, ...] = ()
     complete: Blend = field(default_factory=Blend)
     partial: Blend = field(default_factory=Blend)
     cautious: Blend = field(default_factory=Blend)

@@ -22,13 +22,15 @@ BLENDS = (
     Blend(0.3, 4),
     Blend(1, 4),
     Blend(1, 4, 0.5, 0.5),
-    Blend(1, 4, 0.5),
+    Blend(1, 16, 0.5, 0.25),
     Blend(1, 16, 0.3, 0.5),
     Blend(1, 16, 0.5),
     Blend(1, 16, 0.2),
 )
 # A loss to one wearer counts this many times a gain to another, beyond what is mere noise.
-HARM_WEIGHT, HARMLESS_LOSS = 6.0, 0.005
+HARM_WEIGHT, HARMLESS_LOSS = 18.0, 0.005
+# A class that fewer wearers than this can show, such as a kind of beat, is not waited for.
+USUAL_SHARE = 0.7
 LEAST_ADAPTATION_GAIN = 0.05
 # Of known input, these shares may be called unsure as unfamiliar, and as weak.
 UNFAMILIAR_SHARE, WEAK_SHARE = 0.05, 0.02
@@ -86,7 +88,9 @@ def tune(episodes: Sequence[Episode], overlap: int, sensitivity: dict[str, float
     episodes = [episodes[i] for i in sorted(random.permutation(len(episodes))[:MAX_EPISODES])]
     judge = _Judge(episodes)
     classes = episodes[0].population.classes
-    tuning = Tuning(overlap=overlap)
+    shown = Counter(name for e in episodes for name in {take.label for take in e.takes})
+    rare = tuple(name for name in classes if shown[name] < USUAL_SHARE * max(shown.values(), default=0))
+    tuning = Tuning(overlap, rare)
     if not classes:
         errors = [
             abs(np.median(e.inputs @ e.population.weights[:, 0] - e.targets)) for e in episodes
@@ -122,10 +126,9 @@ def tune(episodes: Sequence[Episode], overlap: int, sensitivity: dict[str, float
         return [[take for take in episode.takes if take.label in c] for c in chosen if len(c)]
 
     def moments(episode: Episode) -> list[list[Take]]:
-        brief = [take.part(slice(2)) for take in episode.takes]
-        return [brief, brief, *some_classes(replace(episode, takes=brief))[1:2]]
+        return [[take.part(slice(2)) for take in episode.takes]]
 
-    complete = best_blend(lambda episode: [episode.takes], HARM_WEIGHT / 3)
+    complete = best_blend(lambda episode: [episode.takes], HARM_WEIGHT / 9)
 
     def as_personal(episode: Episode) -> tuple[Floats, Floats, list[int]]:
         weights = fit_weights(episode.population, episode.takes, complete)
@@ -140,7 +143,7 @@ def tune(episodes: Sequence[Episode], overlap: int, sensitivity: dict[str, float
         tuning,
         complete=complete,
         partial=best_blend(some_classes, HARM_WEIGHT) if classes else complete,
-        cautious=best_blend(moments, HARM_WEIGHT),
+        cautious=best_blend(moments, HARM_WEIGHT / 3),
         adaptation=_adaptation(taught, judge) if classes else "none",
         twin_distance=_twin_distance(taught) if classes else 0.0,
         personal=_trust(taught, as_personal, sensitivity, judge),

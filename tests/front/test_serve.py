@@ -169,7 +169,7 @@ class Broker:
         certificate = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out ca.pem -subj /CN=localhost -addext subjectAltName=DNS:localhost"
         for command in (
             [program("openssl"), *certificate.split()],
-            [program("mosquitto_passwd"), "-cb", "passwords", "pi", "secret"],
+            [program("mosquitto_passwd"), "-c", "-b", "passwords", "pi", "secret"],
         ):
             subprocess.run(command, cwd=folder, check=True, capture_output=True)
         (folder / "mosquitto.conf").write_text(

@@ -112,10 +112,12 @@ async def receiving(sensor, **config):
     """Give the link, with `numbers`: every sample that its driver decoded."""
     live = wearlet.Source(f"ble:{sensor.address}", sensor=SensorConfig(**config)).live(RECIPE)
     link = live.links[0]
-    link.numbers, drain = [], link.drain
+    link.numbers, link.numbered, drain = [], 0, link.drain
 
     def noting_drain():
         drained = drain()
+        if link.counts.connections != link.numbered:
+            link.numbers, link.numbered = [], link.counts.connections
         link.numbers += [int(n) for _, samples in drained for n in samples.values[:, 0]]
         return drained
 
@@ -136,9 +138,8 @@ async def receiving(sensor, **config):
 
 async def counts_from_zero(link, samples, connections=1):
     async with asyncio.timeout(90):
-        while link.counts.connections < connections:
+        while link.numbered < connections:
             await asyncio.sleep(0.05)
-        link.numbers.clear()
         while len(link.numbers) < samples:
             await asyncio.sleep(0.1)
     assert link.numbers == list(range(len(link.numbers))), link.numbers

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 # The crypto modules must come in this order, or the kernel's self-tests fail.
-MODULES = """virtio virtio_ring virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci netfs fscache 9pnet
+MODULES = """virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci netfs fscache 9pnet
 9pnet_virtio 9p sha3_generic sha512_generic ctr cmac ecb jitterentropy_rng drbg af_alg algif_hash
 algif_skcipher crc16 ecc rfkill ecdh_generic bluetooth hci_vhci"""
 

@@ -1,7 +1,11 @@
 """`wearlet demo`: the whole job on the packaged shoulder recordings."""
 
 import logging
+import os
+import sys
 import tempfile
+import threading
+import webbrowser
 from pathlib import Path
 
 import click
@@ -10,6 +14,7 @@ import numpy as np
 import wearlet
 from wearlet import demo_data
 from wearlet.cli.common import echo_json, echo_scores, echo_variants
+from wearlet.cli.service import echo_links
 from wearlet_edge.signal.labels import Segment
 
 CALIBRATION_S, SCORED_FROM_S = 8.0, 11.0
@@ -38,7 +43,21 @@ def _scored_decisions(
     return float(np.mean(right))
 
 
-def show_demo(train: bool, as_json: bool) -> None:
+def _serve_page(bundle: Path, folder: Path, port: int | None) -> None:
+    def opened(links: dict[str, str]) -> None:
+        echo_links(links)
+        click.echo("The simulated wearer does one exercise after another. Ctrl-C stops.", err=True)
+        if sys.stdout.isatty() and (
+            sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}
+        ):
+            threading.Thread(target=webbrowser.open, args=[links["demo"]], daemon=True).start()
+
+    demo_data.write_long_session(folder / "session.csv", demo_data.WEARER)
+    served = wearlet.Served("demo", bundle, wearlet.Source(f"sim:{folder / 'session.csv'}"))
+    wearlet.serve(wearlet.Plan([served], port=port), home=folder, on_ready=opened)
+
+
+def show_demo(train: bool, page: bool, port: int | None, as_json: bool) -> None:
     """Calibrate on the wearer's first seconds and score their later signal, all through bleak."""
 
     def say(text: object) -> None:
@@ -53,6 +72,8 @@ def show_demo(train: bool, as_json: bool) -> None:
             if not as_json:
                 echo_scores(exported.manifest.outputs[0].scores)
                 echo_variants(exported, exported.choose().name)
+        if page:
+            return _serve_page(bundle, folder, port)
         model = wearlet.load(bundle, home=folder)
         demo_data.write_session(folder / "first.csv", demo_data.WEARER, 0, CALIBRATION_S)
         later = demo_data.write_session(folder / "later.csv", demo_data.WEARER, SCORED_FROM_S)

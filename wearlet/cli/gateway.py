@@ -115,12 +115,14 @@ def inspect(model: Path, as_json: bool) -> None:
 @click.option(
     "--train", is_flag=True, help="Train and export first, in place of the packaged model."
 )
+@click.option("--page", is_flag=True, help="Serve the wearer's page on the simulated sensor.")
+@click.option("--port", type=click.IntRange(0, 65535), help="The page's port.")
 @json_option
-def demo(train: bool, as_json: bool) -> None:
+def demo(train: bool, page: bool, port: int | None, as_json: bool) -> None:
     """Stream, calibrate and score a wearer of the packaged data. Stores nothing."""
     from wearlet.cli.demo import show_demo
 
-    show_demo(train, as_json)
+    show_demo(train, page, port, as_json)
 
 
 COMMANDS = [run, calibrate, inspect, demo]

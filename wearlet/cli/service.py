@@ -83,6 +83,9 @@ def echo_links(links: dict[str, str]) -> None:
 @click.option("--config", type=PATH, help="A gateway.toml, for several wearers or MQTT.")
 @click.option("--port", type=click.IntRange(0, 65535), help="The page's port; 0 takes a free one.")
 @click.option("--lan", is_flag=True, help="Open the page to the home network, over TLS.")
+@click.option(
+    "--new-links", is_flag=True, help="Replace the tokens, so that old links stop working."
+)
 @click.option("--keep-signal", is_flag=True, help="Store the raw signal too.")
 @click.option("--retention-days", type=POSITIVE, help="How long history is kept.  [default: 30]")
 @engine_option

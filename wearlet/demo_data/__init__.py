@@ -10,6 +10,7 @@ from wearlet_edge.bundle import Bundle
 from wearlet_edge.errors import import_extra
 from wearlet_edge.files.recording import Recording
 from wearlet_edge.files.table import ArrayTable, Column
+from wearlet_edge.files.writing import signal_header, signal_text
 from wearlet_edge.recipe import load_recipe
 from wearlet_edge.signal.labels import Intervals, Segment
 
@@ -17,6 +18,7 @@ MODEL = Path(__file__).with_name("shoulder.wearlet")
 # The last id, fixed before any result was seen. The packaged model was trained without them.
 WEARER = "10"
 PAUSE_S = 2.0
+PAGE_DEMO_ROUNDS = 6
 
 
 def shoulder_tables() -> Iterator[tuple[str, ArrayTable]]:
@@ -66,3 +68,15 @@ def write_session(path: Path, wearer: str, from_s: float = 0, to_s: float = 1e6)
                 segments.append(Segment(start_s, values, codes, table.labels.labels))
                 start_s = round(float(time_s[-1]) + PAUSE_S)
     return segments
+
+
+def write_long_session(path: Path, wearer: str) -> None:
+    """Write a wearer's recordings end to end, over and over for about an hour."""
+    recipe = load_recipe("shoulder")
+    values = np.concatenate([table.values for owner, table in shoulder_tables() if owner == wearer])
+    with path.open("w") as file:
+        file.write(signal_header(recipe))
+        for round_number in range(PAGE_DEMO_ROUNDS):
+            file.write(
+                signal_text(round_number * len(values) / recipe.rate_hz, recipe.rate_hz, values)
+            )

@@ -5,6 +5,7 @@ import numpy as np
 from wearlet_edge.inference.decisions import Decision, Decisions
 from wearlet_edge.inference.stream import RECENT_S, Stream, StreamParts
 from wearlet_edge.signal.beat_windows import BeatCutter
+from wearlet_edge.signal.labels import Segment
 from wearlet_edge.signal.samples import Signal
 from wearlet_edge.signal.windows import bad_beats
 
@@ -26,8 +27,10 @@ class BeatStream(Stream):
         self._recent: Signal = np.empty((0, 1), np.float32)
         return decisions
 
-    def recent(self, seconds: float) -> Signal:
-        return self._recent[-round(seconds * self._recipe.rate_hz) :]
+    def recent(self) -> Segment:
+        return Segment.unlabelled(
+            self._next_sample_s() - len(self._recent) / self._recipe.rate_hz, self._recent
+        )
 
     def missing_s(self) -> float:
         return BEAT_POLL_S
@@ -37,7 +40,9 @@ class BeatStream(Stream):
 
     def _advance(self, values: Signal, last: bool = False) -> list[Decision]:
         self._seen += len(values)
-        self._recent = np.concatenate([self.recent(RECENT_S), values])
+        self._recent = np.concatenate([self._recent, values])[
+            -round(RECENT_S * self._recipe.rate_hz) :
+        ]
         beats = self._cutter.push(values, last=last)
         if not len(beats.at):
             return []

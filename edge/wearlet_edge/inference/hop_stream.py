@@ -21,6 +21,7 @@ from wearlet_edge.inference.encoder import as_bytes
 from wearlet_edge.inference.scorer import Scorer
 from wearlet_edge.inference.stream import RECENT_S, Stream, StreamParts
 from wearlet_edge.signal.faults import STUCK_SHARE, channel_faults, is_bad, sliding_faults
+from wearlet_edge.signal.labels import Segment
 from wearlet_edge.signal.samples import Signal, spans
 from wearlet_edge.signal.windows import leveller_for
 
@@ -203,10 +204,12 @@ class HopStream(Stream):
         pause = min(2 ** min(max(self._scale.judged - 2, 0), 16), RAREST_SCALE_CHECK_WINDOWS)
         self._next_scale_check = self._hops + pause * self._window_hops
 
-    def recent(self, seconds: float) -> Signal:
+    def recent(self) -> Segment:
         signal = np.concatenate([self._signal(self._history, len(self._history)), self._pending])
-        padding = self._shape.lead if self._hops == len(self._history) else 0
-        return signal[padding:][-round(seconds * self._recipe.rate_hz) :]
+        values = signal[self._shape.lead :]
+        return Segment.unlabelled(
+            self._next_sample_s() - len(values) / self._recipe.rate_hz, values
+        )
 
     def _signal(self, hops: deque[bytes], count: int = 0) -> Signal:
         """Return the last hops; by default, as many as the next decision can depend on."""

@@ -12,7 +12,7 @@ from wearlet_edge.inference.embedded import Embedded
 from wearlet_edge.inference.encoder import Encoder
 from wearlet_edge.inference.hop_stream import HopStream
 from wearlet_edge.inference.stream import Stream, StreamParts
-from wearlet_edge.signal.labels import UNLABELLED, Segment
+from wearlet_edge.signal.labels import Segment
 from wearlet_edge.signal.samples import QualityReport, Signal
 from wearlet_edge.signal.scale import check_scale
 from wearlet_edge.signal.windows import cut_windows
@@ -53,8 +53,7 @@ class Runtime:
         from concurrent.futures import ThreadPoolExecutor
 
         check_scale(self.recipe, "the samples", self.manifest.profile, [values])
-        unlabelled = np.broadcast_to(np.int32(UNLABELLED), len(values))
-        windows = cut_windows(self.recipe, Segment(start_s, values, unlabelled, []), self.spread)
+        windows = cut_windows(self.recipe, Segment.unlabelled(start_s, values), self.spread)
         streaks, smoothing = sound_streaks(windows.bad), self.manifest.smoothing
 
         every = self.manifest.encoder.half_window_hops

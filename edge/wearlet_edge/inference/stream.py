@@ -14,6 +14,7 @@ from wearlet_edge.inference.decisions import Decision
 from wearlet_edge.inference.encoder import Encoder
 from wearlet_edge.signal.faults import FAULT_NAMES
 from wearlet_edge.signal.intake import Feed, Intake, as_signal
+from wearlet_edge.signal.labels import Segment
 from wearlet_edge.signal.samples import Block, QualityReport, Samples, Signal
 from wearlet_edge.signal.scale import ScaleCheck
 
@@ -106,8 +107,12 @@ class Stream(ABC):
         """Return how much more signal the next decision needs."""
 
     @abstractmethod
-    def recent(self, seconds: float) -> Signal:
-        """Return the last `seconds` of signal, or as much as came since the last gap."""
+    def recent(self) -> Segment:
+        """Return up to RECENT_S of signal since the last gap, whose windows are those decided."""
+
+    def last(self, seconds: float) -> Signal:
+        """Return the end of the recent signal."""
+        return self.recent().values[-max(round(seconds * self._recipe.rate_hz), 1) :]
 
     @abstractmethod
     def _restart(self, start_s: float) -> list[Decision]:

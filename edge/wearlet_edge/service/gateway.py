@@ -41,6 +41,7 @@ class Plan:
     port: int | None = None
     lan: bool = False
     mqtt: MqttConfig | None = None
+    new_links: bool = False
 
     @classmethod
     def of(cls, config: GatewayConfig) -> "Plan":

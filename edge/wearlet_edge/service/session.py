@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
@@ -93,7 +94,7 @@ class Session:
         self.loaded, self.journal = loaded, journal
         self.listeners: list[Listener] = []
         self.latest: Decision | None = None
-        self.latest_at_s = 0.0
+        self.latest_at_s = -inf
         self.decided = 0
         self.problem = ""
         self.forgotten = False
@@ -181,6 +182,7 @@ class Session:
 
     def _on_link(self, link: Link) -> None:
         log_change(link)
+        self.latest_at_s = -inf  # what was decided before a drop is not current after it
         if not self.forgotten:
             self.journal.add_event(link.target, link.state, link.detail)
         self._tell([], [])

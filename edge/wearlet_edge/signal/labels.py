@@ -66,7 +66,7 @@ class Intervals(NamedTuple):
                 spelling = spellings.setdefault(label.casefold(), label)
                 codes.append(names.setdefault(spelling, len(names)))
         if not kept:
-            return Segment(start_s, block.values, np.full(count, UNLABELLED, np.int32), [])
+            return Segment.unlabelled(start_s, block.values)
         sample = np.arange(count)
         latest = np.searchsorted(first[kept], sample, "right") - 1
         inside = (latest >= 0) & (sample < last[kept][latest])
@@ -82,6 +82,11 @@ class Segment:
     values: Signal
     codes: Codes
     names: Sequence[str]
+
+    @classmethod
+    def unlabelled(cls, start_s: float, values: Signal) -> "Segment":
+        """Return signal without labels."""
+        return cls(start_s, values, np.broadcast_to(np.int32(UNLABELLED), len(values)), [])
 
     def cut(self, start: int, end: int, rate_hz: float) -> "Segment":
         """Return the samples from `start` up to `end`."""

@@ -65,7 +65,7 @@ class Resampler:
     def remember(self, values: Signal) -> None:
         """Take the last samples that passed through, as neighbours for those to come."""
         assert self._held is not None
-        position = np.arange(self._next - len(values), self._next)
+        position = np.arange(self._next - len(values), self._next, dtype=np.float64)
         self._held = (
             np.append(self._held[0], position)[-4:],
             np.concatenate([self._held[1], values])[-4:],

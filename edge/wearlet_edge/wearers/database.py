@@ -29,6 +29,8 @@ CREATE INDEX takes_by_change ON takes (change);
 CREATE TABLE heads (
     wearer INTEGER NOT NULL REFERENCES wearers ON DELETE CASCADE,
     task TEXT NOT NULL, key TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (wearer, task));
+CREATE TABLE tokens (
+    wearer INTEGER PRIMARY KEY REFERENCES wearers ON DELETE CASCADE, token TEXT NOT NULL);
 CREATE TABLE journals (
     wearer INTEGER PRIMARY KEY REFERENCES wearers ON DELETE CASCADE,
     last_number INTEGER NOT NULL, served_s REAL NOT NULL, published INTEGER);

@@ -31,15 +31,20 @@ class Bout(NamedTuple):
 
 
 def _rows(
-    store: WearerStore, wearer: str, table: str, since_s: float, until_s: float
+    store: WearerStore,
+    wearer: str,
+    table: str,
+    since_s: float,
+    until_s: float,
+    below: float = np.inf,
 ) -> Iterator[tuple[Any, ...]]:
     wearer_id, number = store.id_of(wearer), 0
     while True:
         with store.database.transaction() as db:
             page = db.execute(
                 f"SELECT * FROM {table} WHERE wearer = ? AND number > ? AND time_s >= ? AND time_s < ? "
-                f"ORDER BY number LIMIT {PAGE_ROWS}",
-                [wearer_id, number, since_s, until_s],
+                f"AND number < ? ORDER BY number LIMIT {PAGE_ROWS}",
+                [wearer_id, number, since_s, until_s, below],
             ).fetchall()
         if not page:
             return
@@ -48,10 +53,14 @@ def _rows(
 
 
 def decisions(
-    store: WearerStore, wearer: str, since_s: float = -np.inf, until_s: float = np.inf
+    store: WearerStore,
+    wearer: str,
+    since_s: float = -np.inf,
+    until_s: float = np.inf,
+    below: float = np.inf,
 ) -> Iterator[Decision]:
-    """Give a wearer's decisions in the order in which they were made."""
-    return map(Decision._make, _rows(store, wearer, "decisions", since_s, until_s))
+    """Give a wearer's decisions in the order in which they were made, numbered `below` if given."""
+    return map(Decision._make, _rows(store, wearer, "decisions", since_s, until_s, below))
 
 
 def bouts(made: Iterable[Decision]) -> Iterator[Bout]:

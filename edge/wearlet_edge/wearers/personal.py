@@ -1,5 +1,6 @@
 """A wearer's head for one model, and the changes that can be made to it."""
 
+import contextlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from wearlet_calibrate.head import Head
 from wearlet_calibrate.takes import Take
 from wearlet_edge.bundle import digest
 from wearlet_edge.errors import RecordingError
+from wearlet_edge.inference.embedded import Embedded
 from wearlet_edge.inference.runtime import Runtime
 from wearlet_edge.signal.labels import Segment, clean_label
 from wearlet_edge.signal.samples import Signal
@@ -84,6 +86,18 @@ class Personaliser:
             if not (key := self.state()):
                 return self.runtime.head
             return self.store.cached_head(self.wearer, self._task, key) or self._fit()
+
+    def examples(self) -> list[Embedded]:
+        """Return the takes in use, embedded."""
+        with self.store.database.transaction():
+            stored = [
+                self.store.take(take_id) for take_id in self.store.in_use(self.wearer, self._task)
+            ]
+        parts: list[Embedded] = []
+        for take in stored:
+            with contextlib.suppress(RecordingError):  # it does not suit this model
+                parts += map(self.runtime.embed, take.segments(self.runtime.recipe))
+        return parts
 
     def _takes(self, stored: StoredTake) -> list[Take]:
         parts = [

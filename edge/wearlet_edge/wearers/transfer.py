@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from wearlet_calibrate.arrays import pack, unpack
 from wearlet_edge.errors import WearerError
+from wearlet_edge.wearers.history import history_csv
 from wearlet_edge.wearers.store import WearerStore
 from wearlet_edge.wearers.stored_take import StoredTake
 
@@ -34,7 +35,7 @@ class _Index(Struct):
 
 
 def export_wearer(store: WearerStore, wearer: str) -> bytes:
-    """Return a wearer's changes and takes. Heads are left out: the takes give them again."""
+    """Return a wearer's changes and takes, and their history as CSV. The takes give the heads again."""
     archive, changes = io.BytesIO(), []
     with (
         store.database.transaction(),
@@ -48,6 +49,11 @@ def export_wearer(store: WearerStore, wearer: str) -> bytes:
                 _Change(change.task, change.kind, change.time_s, change.summary, [*takes])
             )
         zipped.writestr(INDEX, msgspec.json.encode(_Index(FORMAT_VERSION, wearer, changes)))
+    with zipfile.ZipFile(archive, "a", zipfile.ZIP_DEFLATED) as zipped:
+        for kind in ("decisions", "events", "signal"):
+            with zipped.open(f"{kind}.csv", "w", force_zip64=True) as file:
+                for text in history_csv(store, wearer, kind):
+                    file.write(text.encode())
     return archive.getvalue()
 
 
@@ -68,7 +74,14 @@ def import_wearer(store: WearerStore, path: Path, name: str | None = None) -> st
     """Add the wearer in an export, under another name if given, and return the name."""
     try:
         with zipfile.ZipFile(path) as zipped:
-            if sum(member.file_size for member in zipped.infolist()) > MAX_ARCHIVE_BYTES:
+            if (
+                sum(
+                    member.file_size
+                    for member in zipped.infolist()
+                    if not member.filename.endswith(".csv")
+                )
+                > MAX_ARCHIVE_BYTES
+            ):
                 raise WearerError(f"{path} unpacks to over {MAX_ARCHIVE_BYTES >> 30} GB")
             index = msgspec.json.decode(zipped.read(INDEX), type=_Index)
             if index.format_version > FORMAT_VERSION:

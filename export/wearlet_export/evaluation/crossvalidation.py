@@ -9,6 +9,7 @@ from typing import Any
 from wearlet_calibrate.head import Head
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.inference.engines import LITERT
+from wearlet_edge.inference.explain import channel_importance
 from wearlet_edge.inference.runtime import Runtime
 from wearlet_edge.signal.labels import Segment
 from wearlet_edge.wearers.personal import Calibration, Personaliser
@@ -70,7 +71,14 @@ def _score_wearer(fold: _Fold, name: str, recordings: Sequence[Recorded]) -> Wea
         precision: score_head([other.embed(s) for s in split.scored], other.head, manifest)
         for precision, other in fold.by_precision.items()
     }
-    return WearerResult(name, scored, by_precision, curve, heads[-1][1])
+    return WearerResult(
+        name,
+        scored,
+        by_precision,
+        curve,
+        heads[-1][1],
+        channel_importance(runtime, runtime.head, parts),
+    )
 
 
 def cross_validate(

@@ -39,6 +39,7 @@ class WearerResult(NamedTuple):
     by_precision: dict[str, Scored]
     curve: dict[float, Scored]
     calibration: Calibration
+    importance: dict[str, dict[str, float]]
 
 
 class FoldResult(NamedTuple):
@@ -83,6 +84,14 @@ def _pooled_details(scored: Scored) -> dict[str, Any]:
             ]
             for name, (false, true, _) in curves.items()
         },
+    }
+
+
+def _mean_importance(wearers: Sequence[dict[str, dict[str, float]]]) -> dict[str, dict[str, float]]:
+    return {
+        label: {channel: float(np.mean([shares[channel] for shares in own])) for channel in own[0]}
+        for label in sorted({label for wearer in wearers for label in wearer})
+        for own in [[wearer[label] for wearer in wearers if label in wearer]]
     }
 
 
@@ -136,6 +145,7 @@ def summarise(dataset: Dataset, folds: Sequence[FoldResult], seed: int) -> dict[
             for precision in wearers[0].by_precision
             if all(precision in w.by_precision for w in wearers)
         },
+        "channel_importance": _mean_importance([w.importance for w in wearers]),
         "folds": [
             {
                 "held_out": fold.held_out,

@@ -1,0 +1,134 @@
+"""Serve the page, and keep everyone out but each wearer from their own."""
+
+import contextlib
+import errno
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
+
+import msgspec
+from aiohttp import web
+
+from wearlet_edge.bundle import digest
+from wearlet_edge.errors import WearletError
+from wearlet_edge.page.access import LOOPBACK_NAMES, lan_address, own_names, tls_context, token_of
+from wearlet_edge.page.desk import Desk
+from wearlet_edge.page.routes import ROUTES, Handler
+from wearlet_edge.service.gateway import Gateway, Plan
+
+USUAL_PORT = 8765
+MAX_BODY_BYTES = 4096
+STATIC = Path(__file__).with_name("static")
+HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+log = logging.getLogger("wearlet")
+
+Plain = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+def _refusal(status: int, message: object) -> web.Response:
+    return web.json_response({"error": str(message)}, status=status)
+
+
+def _application(gateway: Gateway, desks: dict[str, Desk], names: set[str]) -> web.Application:
+    """`desks` are by their token's hash, so that the time a look-up takes tells nothing."""
+
+    @web.middleware
+    async def only_our_own(request: web.Request, handler: Plain) -> web.StreamResponse:
+        host = request.headers.get("Host", "").lower()
+        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        # A name that merely resolves to us, as in DNS rebinding, is not ours.
+        if name not in names and name != (request.get_extra_info("sockname") or [None])[0]:
+            return _refusal(403, "this gateway does not go by that name")
+        if (
+            request.headers.get("Origin", f"{request.scheme}://{host}").lower()
+            != f"{request.scheme}://{host}"
+        ):
+            return _refusal(403, "requests from other sites are refused")
+        if (request.content_length or 0) > MAX_BODY_BYTES:
+            return _refusal(413, f"a request may have {MAX_BODY_BYTES} bytes")
+        return await handler(request)
+
+    def with_desk(handler: Handler) -> Plain:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            token = request.headers.get("Authorization", "").removeprefix(
+                "Bearer "
+            ) or request.query.get("token", "")
+            desk = desks.get(digest(token.encode(errors="replace")))
+            if desk is None or desk.session.forgotten:
+                return _refusal(401, "this link is not valid. Use the one that the gateway printed")
+            try:
+                return await handler(request, desk)
+            except (WearletError, msgspec.MsgspecError, UnicodeError) as error:
+                return _refusal(400, error)
+
+        return handle
+
+    def static(path: Path) -> Plain:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            return web.FileResponse(path)
+
+        return handle
+
+    async def health(request: web.Request) -> web.Response:
+        storing = not gateway.keeper.problem
+        return web.json_response(
+            {"status": "ok" if storing else "not storing"}, status=200 if storing else 503
+        )
+
+    async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(HEADERS)
+
+    application = web.Application(middlewares=[only_our_own], client_max_size=MAX_BODY_BYTES)
+    application.on_response_prepare.append(add_headers)
+    application.router.add_get("/healthz", health)
+    for path in STATIC.iterdir():
+        application.router.add_get("/" + path.name.removesuffix("index.html"), static(path))
+    for (method, route), handler in ROUTES.items():
+        application.router.add_route(method, route, with_desk(handler))
+    return application
+
+
+@contextlib.asynccontextmanager
+async def serving_page(gateway: Gateway, plan: Plan) -> AsyncIterator[dict[str, str]]:
+    """Serve for the duration, and give each wearer's link."""
+    tokens = {
+        s: token_of(gateway.store, s.journal.wearer_id, renew=plan.new_links)
+        for s in gateway.sessions
+    }
+    desks = {digest(token.encode()): Desk(session) for session, token in tokens.items()}
+    names, listen_on, shown, tls = LOOPBACK_NAMES, "127.0.0.1", "http://127.0.0.1", None
+    if plan.lan:
+        names, listen_on, shown = names | own_names(), "0.0.0.0", f"https://{lan_address()}"
+        tls, fingerprint = tls_context(gateway.store.database.path.parent)
+        log.info(
+            "The page's certificate is its own, so a browser asks once. Its SHA-256: %s",
+            fingerprint,
+        )
+    # Neither log may see a request: its address can hold a token.
+    quiet = logging.Logger("aiohttp", logging.CRITICAL)
+    runner = web.AppRunner(
+        _application(gateway, desks, names), access_log=None, logger=quiet, shutdown_timeout=0.2
+    )
+    await runner.setup()
+    try:
+        for port in (USUAL_PORT, 0) if plan.port is None else (plan.port,):
+            try:
+                await web.TCPSite(runner, listen_on, port, ssl_context=tls).start()
+                break
+            except OSError as error:
+                if plan.port is not None or error.errno != errno.EADDRINUSE:
+                    raise WearletError(
+                        f"cannot serve the page on port {port}: {error.strerror}"
+                    ) from error
+        yield {
+            s.name: f"{shown}:{runner.addresses[0][1]}/?token={token}"
+            for s, token in tokens.items()
+        }
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,66 @@
+import json
+
+import numpy as np
+import pytest
+
+import wearlet
+from wearlet.demo_data import MODEL
+
+
+def log_odds(model, values, label):
+    chance = float(model.decide(values).probabilities[-1, model.classes.index(label)])
+    return np.log(chance / (1 - chance + 1e-9))
+
+
+@pytest.fixture
+def cases(model, exercises):
+    return [
+        model.explain(wearlet.Arrays(v), time_s=t)
+        for v in exercises.values()
+        for t in (3, 8, 12, 16)
+    ]
+
+
+def test_the_map_sums_to_the_score_of_the_decision_that_was_made(model, cases):
+    for case in cases:
+        decisions = model.decide(case.signal)
+        assert case.moments.sum() == pytest.approx(case.score, abs=1e-2)
+        assert (case.decision.label, case.decision.confidence) == (
+            decisions.label[-1],
+            pytest.approx(decisions.confidence[-1], abs=1e-3),
+        )
+
+
+def test_removing_the_top_moments_hurts_more_than_removing_others(model, cases):
+    random, top, chance = np.random.default_rng(0), [], []
+    for case in cases:
+        length = len(case.signal) // 4
+        best = np.convolve(case.moments, np.ones(length), "valid").argmax()
+        for results, starts in ((top, [best]), (chance, random.integers(0, 3 * length, 5))):
+            for start in starts:
+                changed = case.signal.copy()
+                changed[start : start + length] = case.signal.mean(axis=0)
+                results.append(log_odds(model, changed, case.decision.label))
+    assert np.mean(top) < np.mean(chance) - 0.3
+
+
+def test_removing_the_top_channel_hurts_more_than_removing_others(model, cases):
+    top, chance = [], []
+    for case in cases:
+        # Played backwards, where the explanation itself blanks with zero.
+        changed = [np.where(np.arange(6) == c, case.signal[::-1], case.signal) for c in range(6)]
+        odds = [log_odds(model, values, case.decision.label) for values in changed]
+        top.append(odds[np.argmax(list(case.channels.values()))])
+        chance.append(np.mean(odds))
+    assert np.mean(top) < np.mean(chance) - 0.3
+
+
+def test_the_command_names_the_nearest_example(cli, model, session_files):
+    first, later = session_files
+    model.calibrate(first, "ann")
+    arguments = "explain", MODEL, "--source", later, "--wearer", "ann", "--at"
+    found = json.loads(cli(*arguments, 10, "--json").stdout)
+    assert found["decision"]["label"] == found["nearest"]["label"] == "pendulum"
+    assert set(found["importance"]) == set(model.classes)
+    assert "Nearest calibration example: pendulum" in cli(*arguments, 10).stdout
+    assert "no signal for a decision" in cli(*arguments, 1e6, fails=True).stderr
