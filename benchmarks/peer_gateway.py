@@ -59,7 +59,7 @@ class PeerGateway:
             int(head["window"]),
         )
         self.weights, self.bias, self.mean = head["weights"], head["bias"], head["mean"]
-        ring = np.zeros((1, 1, self.window, int(head["channels"])), np.float32)
+        self.ring = ring = np.zeros((1, 1, self.window, int(head["channels"])), np.float32)
         self.encode = whole_window_encoder(f"{folder}/{variant}", ring)
         self.channels = ring.shape[3]
         self.old, self.kept, self.new = (

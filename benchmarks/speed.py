@@ -12,16 +12,25 @@ from statistics import median
 import numpy as np
 
 import wearlet
+from benchmarks import live
 from benchmarks.peer_gateway import VARIANTS, PeerGateway
+from benchmarks.processes import WEARLET, whole_command
 from benchmarks.speed_models import SIZES, build, demo_signal
+from tests.helpers import json_lines, write_csv
+from wearlet import demo_data
 
 ROUNDS = 15
 HOPS_PER_ROUND = 1000
 
 
+def shown(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def report(measure, peer, ours, unit):
     print(
-        f"| {measure} | {peer:,.1f} {unit} | {ours:,.1f} {unit} | {peer / ours:.2f}x |", flush=True
+        f"| {measure} | {shown(peer)} {unit} | {shown(ours)} {unit} | {peer / ours:.2f}x |",
+        flush=True,
     )
 
 
@@ -71,7 +80,133 @@ def hop_rows(folders):
         )
 
 
-ROWS = {"hop": hop_rows}
+def day_rows(folders):
+    folder, signal = folders("short"), demo_signal(50 * 86_400)
+    model, hops = wearlet.load(folder / "model.wearlet"), signal.reshape(-1, 16, 6)
+    variant, rounds = fastest_peer(folder, hops), []
+    for _ in range(3):
+        peer, started_s = PeerGateway(folder, variant), time.perf_counter()
+        decisions = [peer.push(hop) for hop in hops]
+        between_s = time.perf_counter()
+        labels = model.decide(signal).label
+        rounds.append((between_s - started_s, time.perf_counter() - between_s))
+    check_same(model, [decision[2] for decision in decisions[:20_000] if decision], labels)
+    report("A day's recording in memory", *map(median, zip(*rounds, strict=True)), "s")
+
+
+def command_rows(folders):
+    folder = folders("short")
+    model, variant = (
+        folder / "model.wearlet",
+        fastest_peer(folder, demo_signal(6400).reshape(-1, 16, 6)),
+    )
+    demo_data.write_session(folder / "first.csv", demo_data.WEARER, 0, 8)
+    source = write_csv(folder / "minutes.csv", demo_signal(50 * 600))
+    script = [
+        sys.executable,
+        live.PEER.with_name("peer_calibrate.py"),
+        folder,
+        variant,
+        folder / "first.csv",
+    ]
+    commands = {
+        "torch": [*script, "torch"],
+        "sklearn": [*script, "sklearn"],
+        "calibrate": [
+            *WEARLET,
+            "calibrate",
+            model,
+            "--source",
+            folder / "first.csv",
+            "--wearer",
+            "ann",
+        ],
+        **{name: live.commands(folder, variant)[name](source) for name in ("peer", "run")},
+    }
+    runs = {name: [] for name in commands}
+    for number in range(7):
+        for name, command in commands.items():
+            runs[name].append(whole_command(command, folder / f"home{number}"))
+    first_s, whole_s = (
+        {name: median(run[i] for run in own) for name, own in runs.items()} for i in (0, 1)
+    )
+    check_lines(wearlet.load(model), *(json_lines(runs[name][0][2]) for name in ("peer", "run")))
+    report(
+        "`calibrate`, whole command",
+        min(whole_s["torch"], whole_s["sklearn"]),
+        whole_s["calibrate"],
+        "s",
+    )
+    report("`run` on a file, start to first decision", first_s["peer"], first_s["run"], "s")
+
+
+def check_lines(model, peer, ours):
+    check_same(model, [line["logits"] for line in peer], [line["label"] for line in ours])
+
+
+def live_rows(folders):
+    folder = folders("short")
+    commands = live.commands(folder, fastest_peer(folder, demo_signal(6400).reshape(-1, 16, 6)))
+    for per_packet, rounds in ((1, 3), (10, 1)):
+        pairs = [
+            [live.measure(folder, commands[side], per_packet) for side in ("peer", "run")]
+            for _ in range(rounds)
+        ]
+        sides = list(zip(*pairs, strict=True))
+        check_lines(wearlet.load(folder / "model.wearlet"), *(side.lines for side in pairs[0]))
+
+        def medians(field, sides=sides):
+            return [median(getattr(run, field) for run in side) for side in sides]
+
+        packets = f"{50 // per_packet} packets a second"
+        report(f"Live CPU per second of signal, {packets}", *medians("cpu_us"), "us")
+        delays_ms = [
+            np.percentile([ms for run in side for ms in run.delays_ms], 99) for side in sides
+        ]
+        report(f"Last packet to decision, 99th percentile, {packets}", *delays_ms, "ms")
+        if per_packet == 1:
+            peer_us = medians("cpu_us")[0]
+            print(
+                "| dbus-daemon's CPU meanwhile | {:,.0f} us | {:,.0f} us | |".format(
+                    *medians("bus_cpu_us")
+                )
+            )
+            report("`run`, peak memory", *medians("memory_mb"), "MB")
+    names = ("serve", "serve without page")
+    served = [
+        [live.measure(folder, commands[name], 1, prints=False).cpu_us for name in names]
+        for _ in range(3)
+    ]
+    for name, cpu_us in zip(names, zip(*served, strict=True), strict=True):
+        report(f"Live CPU of {name}, storing", peer_us, median(cpu_us), "us")
+
+
+def precision_rows(folders):
+    variants = {v.name: v for v in wearlet.load(demo_data.MODEL).runtime.manifest.variants}
+    tables = [table for wearer, table in demo_data.shoulder_tables() if wearer == demo_data.WEARER]
+    right = {
+        name: 100
+        * np.mean(
+            np.concatenate([model.decide(t.values).label == t.labels.labels[0] for t in tables])
+        )
+        for name in ("litert-float", "litert-int8")
+        for model in [wearlet.load(demo_data.MODEL, name)]
+    }
+    cells = (f"{right[name]:.2f}%, {variants[name].size_bytes / 1000:.0f} kB" for name in right)
+    print(
+        "| Float (left) against int8, packaged model on its held-out wearer | {} | {} | |".format(
+            *cells
+        )
+    )
+
+
+ROWS = {
+    "live": live_rows,
+    "hop": hop_rows,
+    "day": day_rows,
+    "commands": command_rows,
+    "precision": precision_rows,
+}
 
 
 def main(names):

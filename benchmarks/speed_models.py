@@ -34,6 +34,7 @@ def build(size, folder: Path):
         wearlet.load_recipe("shoulder"),
         window_s=window / 50,
         hop_s=hop / 50,
+        smoothing_s=min(window + hop, 600) / 50,  # the most that training ever chooses
         training=Training(STEPS, width),
     )
     recordings = [

@@ -89,7 +89,9 @@ def tune(episodes: Sequence[Episode], overlap: int, sensitivity: dict[str, float
     judge = _Judge(episodes)
     classes = episodes[0].population.classes
     shown = Counter(name for e in episodes for name in {take.label for take in e.takes})
-    rare = tuple(name for name in classes if shown[name] < USUAL_SHARE * max(shown.values(), default=0))
+    rare = tuple(
+        name for name in classes if shown[name] < USUAL_SHARE * max(shown.values(), default=0)
+    )
     tuning = Tuning(overlap, rare)
     if not classes:
         errors = [

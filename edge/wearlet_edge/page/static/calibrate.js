@@ -10,7 +10,7 @@ export function describe(given) {
   wearer = given;
   const values = !wearer.classes.length;
   setText("#how", wearer.can_calibrate
-    ? `After a countdown, keep doing it for ${wearer.take_s.toFixed(0)} s. A few classes are enough; all of them are better.`
+    ? `After a countdown, keep doing it for ${wearer.take_s.toFixed(0)} seconds. A few classes are enough; all of them are better.`
     : "This model is calibrated from a labelled recording, with the wearlet command.");
   Object.assign($("#add input"), { placeholder: values ? "The true value" : "A new class", type: values ? "number" : "text", step: "any" });
   $("#recorder").hidden = !wearer.can_calibrate || recordingLabel !== null;
