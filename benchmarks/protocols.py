@@ -20,6 +20,7 @@ FOLDERS = {
     "heartbeats": "mitdb",
     "freezing": "daphnet",
     "pulse": "bidmc",
+    "vitals": "bidmc",
 }
 
 

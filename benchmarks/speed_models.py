@@ -49,7 +49,7 @@ def build(size, folder: Path):
     ]
     run = wearlet.train(recipe, build_dataset(recipe, recordings), progress=False)
     head = wearlet.export(run, folder / "model.wearlet").populations[0].head()
-    layers, _ = int8_ready_layers(run.encoder, run.samples.range_windows)
+    layers, _ = int8_ready_layers(run.encoder, run.samples[0].range_windows)
     for precision, int8 in (("float", False), ("int8", True)):
         (folder / f"litert-{precision}").write_bytes(
             write_tflite(layers, window, int8=int8, stateful=False)

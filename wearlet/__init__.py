@@ -16,9 +16,12 @@ if TYPE_CHECKING:
     from wearlet.service import scan as scan
     from wearlet.service import serve as serve
     from wearlet.wearers import Wearers as Wearers
+    from wearlet.workstation import StartFrom as StartFrom
     from wearlet.workstation import download as download
     from wearlet.workstation import evaluate as evaluate
     from wearlet.workstation import export as export
+    from wearlet.workstation import pretrain as pretrain
+    from wearlet.workstation import rank as rank
     from wearlet.workstation import train as train
     from wearlet_calibrate.errors import WearletError as WearletError
     from wearlet_edge.files.table import ReadOptions as ReadOptions
@@ -41,7 +44,15 @@ _HOMES = {
     "wearlet_edge.service.session": ("Served",),
     "wearlet.benchmarking": ("bench", "compare_benches", "join_power_log"),
     "wearlet.wearers": ("Wearers",),
-    "wearlet.workstation": ("download", "evaluate", "export", "train"),
+    "wearlet.workstation": (
+        "StartFrom",
+        "download",
+        "evaluate",
+        "export",
+        "pretrain",
+        "rank",
+        "train",
+    ),
     "wearlet_calibrate.errors": ("WearletError",),
     "wearlet_edge.files.table": ("ReadOptions",),
     "wearlet_edge.inference.decisions": ("Decision", "Decisions"),

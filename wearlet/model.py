@@ -1,5 +1,6 @@
 """A bundle on the gateway: run it, and fit it to a wearer."""
 
+import copy
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -67,12 +68,28 @@ class Model:
         """Return what reads and changes this wearer's head."""
         return Personaliser(self.runtime, self._store, wearer)
 
+    def output(self, name: str) -> "Model":
+        """Return one of several outputs as a model of its own, to calibrate, run or explain alone."""
+        if name not in (self.recipe.outputs or [self.recipe.label_column]):
+            raise RecordingError(
+                f"this model has no output '{name}', only {', '.join(self.recipe.outputs) or 'label'}"
+            )
+        model = copy.copy(self)
+        model.runtime = self.runtime.others.get(name, self.runtime)
+        model.recipe, model.classes = model.runtime.recipe, model.runtime.population.classes
+        return model
+
+    def _others(self, wearer: str | None) -> dict[str, Head]:
+        if wearer is None:
+            return {name: other.head for name, other in self.runtime.others.items()}
+        return self.personaliser(wearer).other_heads()
+
     def head(self, wearer: str | None = None) -> Head:
         """Return the head that decides for a wearer."""
         if wearer is None:
             return self.runtime.head
         head = self.personaliser(wearer).head()
-        if head is self.runtime.head:
+        if head is self.runtime.head and not self.runtime.others:
             log.warning(
                 "%s has no calibration for '%s'; using the population's head",
                 wearer,
@@ -82,14 +99,14 @@ class Model:
 
     def stream(self, wearer: str | None = None) -> Stream:
         """Return a stream to push samples into."""
-        return self.runtime.stream(self.head(wearer), "the samples")
+        return self.runtime.stream(self.head(wearer), "the samples", None, self._others(wearer))
 
     def decide(self, samples: ArrayLike, wearer: str | None = None) -> Decisions:
         """Decide a whole recording that is in memory, at the recipe's rate and without gaps."""
         values = as_signal(samples, self.recipe)
         if not np.isfinite(values).all():
             raise RecordingError("the samples have gaps (NaN): give them to run(), as Arrays")
-        return self.runtime.decide(self.head(wearer), values)
+        return self.runtime.decide(self.head(wearer), values, self._others(wearer))
 
     def run(self, source: Input, wearer: str | None = None) -> Iterator[Decision]:
         """Give the decisions for a file, or for a sensor until the caller stops."""
@@ -102,13 +119,15 @@ class Model:
         head, opened = self.head(wearer), _opened(source)
         if isinstance(opened, Arrays) or opened.kind == "file":
             recording = opened.recording(self.recipe)
-            stream = self.runtime.stream(head, recording.name, recording.report)
+            stream = self.runtime.stream(
+                head, recording.name, recording.report, self._others(wearer)
+            )
             batches: Iterator[Sequence[Decision]] = (stream.feed([b]) for b in recording.blocks())
             return self._watched(batches, stream, wearer)
         from wearlet_edge.sensors.tap import Tap
 
         live = opened.live(self.recipe)
-        stream = self.runtime.stream(head, live.name, live.report)
+        stream = self.runtime.stream(head, live.name, live.report, self._others(wearer))
 
         def live_batches() -> Iterator[Sequence[Decision]]:
             with Tap(live, lambda blocks: live.shown(stream.feed(blocks)), stream.missing_s) as tap:
@@ -225,5 +244,9 @@ class Model:
             raise RecordingError(f"a correction reaches back at most {RECENT_S:g} s")
         personaliser = self.personaliser(wearer)
         result = personaliser.correct(stream.last(seconds), label)
-        stream.use(personaliser.head())
+        head = personaliser.head()
+        if (column := self.recipe.label_column) in stream.others:
+            stream.use(stream.head, {**stream.others, column: head})
+        else:
+            stream.use(head, stream.others)
         return result

@@ -1,9 +1,11 @@
 """Training, export and evaluation. These need the `train` extra, and import it only when called."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wearlet_edge.bundle import Bundle
+from wearlet_edge.bundle import Bundle, read_bundle
 from wearlet_edge.errors import WearletError, import_extra
 from wearlet_edge.files.table import ReadOptions
 from wearlet_edge.recipe import Recipe, load_recipe
@@ -13,6 +15,11 @@ if TYPE_CHECKING:
 
     from wearlet_export.dataset import Dataset
     from wearlet_export.run import Run
+    from wearlet_export.start import Start
+    from wearlet_export.transfer.ranking import Ranked
+    from wearlet_export.transfer.source import Pretrained
+
+PACKAGED = "motion"
 
 
 def _dataset(
@@ -32,30 +39,108 @@ def _writable_folder(path: Path | str) -> Path:
     return Path(path)
 
 
+def _source(source: "Run | Path | str") -> "Pretrained":
+    from wearlet import demo_data
+    from wearlet_export.run import load_run
+    from wearlet_export.transfer.source import Pretrained
+
+    if not isinstance(source, str | Path):
+        return Pretrained.of_run(source, source.record.recipe.name)
+    if str(source) == PACKAGED and not Path(source).exists():
+        return Pretrained.of_bundle(
+            read_bundle(demo_data.MODEL), demo_data.training_data(), PACKAGED
+        )
+    return Pretrained.of_run(load_run(source), str(source))
+
+
+@dataclass(frozen=True)
+class StartFrom:
+    """What training may draw on besides the labelled data. docs/transfer.md says what to pick.
+
+    `source` is an earlier run, or "motion" for the packaged model; without a `strategy`, all are
+    tried on held-out wearers. `unlabelled` recordings are used as `adapt` says. `encoder` is a
+    module of your own, from [batch, channel, time] to [batch, embedding]; a copy of it is trained
+    or, if `frozen`, taken as it is.
+    """
+
+    source: "Run | Path | str | None" = None
+    strategy: str | None = None
+    unlabelled: "Path | str | Dataset | None" = None
+    adapt: Sequence[str] = ()
+    encoder: "nn.Module | None" = None
+    frozen: bool = False
+
+    def _start(self, recipe: Recipe, options: ReadOptions | None) -> "Start":
+        from wearlet_export.start import DEFAULT_ADAPTATION, Start
+
+        if self.adapt and self.unlabelled is None:
+            raise WearletError("an adaptation needs unlabelled recordings")
+        return Start(
+            self.encoder,
+            self.frozen,
+            None if self.source is None else _source(self.source),
+            self.strategy,
+            None if self.unlabelled is None else _dataset(recipe, self.unlabelled, options),
+            tuple(self.adapt) or DEFAULT_ADAPTATION,
+        )
+
+
 def train(
     recipe: Recipe | str | Path,
     data: "Path | str | Dataset",
     out: Path | str | None = None,
     *,
     seed: int = 0,
-    encoder: "nn.Module | None" = None,
-    frozen: bool = False,
+    start: StartFrom | None = None,
     options: ReadOptions | None = None,
     progress: bool = True,
 ) -> "Run":
-    """Train on a folder of wearers, and save the run to `out` if given.
-
-    `encoder` is a module of your own, from [batch, channel, time] to [batch, embedding]. A copy of
-    it is trained or, if `frozen`, taken as it is.
-    """
+    """Train on a folder of wearers, and save the run to `out` if given."""
     folder = _writable_folder(out) if out else None
     dataset = _dataset(recipe, data, options)
     from wearlet_export import training
 
-    run = training.train(dataset, seed, training.Start(encoder, frozen), progress)
+    run = training.train(
+        dataset, seed, (start or StartFrom())._start(dataset.recipe, options), progress
+    )
     if folder:
         run.save(folder)
     return run
+
+
+def pretrain(
+    recipe: Recipe | str | Path,
+    data: "Path | str | Dataset",
+    out: Path | str | None = None,
+    *,
+    method: str = "contrast",
+    seed: int = 0,
+    options: ReadOptions | None = None,
+    progress: bool = True,
+) -> "Run":
+    """Train an encoder without labels, by `contrast` or `denoise`, as a source for `train`."""
+    folder = _writable_folder(out) if out else None
+    dataset = _dataset(recipe, data, options)
+    from wearlet_export.transfer import pretraining
+
+    run = pretraining.pretrain(dataset, method, seed, progress)
+    if folder:
+        run.save(folder)
+    return run
+
+
+def rank(
+    recipe: Recipe | str | Path,
+    data: "Path | str | Dataset",
+    sources: "Sequence[Run | Path | str]",
+    *,
+    options: ReadOptions | None = None,
+) -> "list[Ranked]":
+    """Rank runs as sources for a dataset, by H-score and LEEP, without training."""
+    dataset = _dataset(recipe, data, options)
+    from wearlet_export.transfer import ranking
+
+    return ranking.rank(dataset, [_source(source) for source in sources])
 
 
 def export(run: "Run | Path | str", out: Path | str | None = None) -> Bundle:
@@ -77,8 +162,7 @@ def evaluate(
     *,
     folds: int | None = 3,
     seed: int = 0,
-    encoder: "nn.Module | None" = None,
-    frozen: bool = False,
+    start: StartFrom | None = None,
     options: ReadOptions | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
@@ -87,9 +171,10 @@ def evaluate(
     dataset = _dataset(recipe, data, options)
     import_extra("wearlet_export.evaluation.report", "train")
     from wearlet_export.evaluation import crossvalidation, report
-    from wearlet_export.training import Start
 
-    results = crossvalidation.cross_validate(dataset, folds, seed, Start(encoder, frozen), progress)
+    results = crossvalidation.cross_validate(
+        dataset, folds, seed, (start or StartFrom())._start(dataset.recipe, options), progress
+    )
     if folder:
         report.write_report(results, folder)
     return results

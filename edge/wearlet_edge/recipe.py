@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import force_setattr, replace
 
 from wearlet_edge import units
 from wearlet_edge.errors import RecipeError
@@ -14,6 +15,7 @@ BUILT_IN = Path(__file__).with_name("recipes")
 MIN_WINDOW_SAMPLES = 8
 MAX_WINDOW_SAMPLES = 65_536
 MAX_CHANNELS = 256
+MAX_OUTPUTS = 16
 MAX_RATE_HZ = 20_000
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
@@ -30,7 +32,7 @@ class Training(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
-    """What a model listens to and what it decides."""
+    """What a model listens to and what it decides. Of several `outputs`, it stands for the first."""
 
     name: Annotated[str, Meta(min_length=1, max_length=100)]
     rate_hz: Annotated[float, Meta(gt=0, le=MAX_RATE_HZ)]
@@ -38,6 +40,8 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     hop_s: Seconds
     channels: Annotated[dict[str, str], Meta(min_length=1, max_length=MAX_CHANNELS)]
     output: Literal["class", "value"] = "class"
+    label_column: str = "label"
+    outputs: Annotated[dict[str, Literal["class", "value"]], Meta(max_length=MAX_OUTPUTS)] = {}
     trigger: Literal["hop", "beat"] = "hop"
     normalise_s: Seconds | None = None
     smoothing_s: Annotated[float, Meta(ge=0, le=600)] | None = None
@@ -46,6 +50,11 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     training: Training = field(default_factory=Training)
 
     def __post_init__(self) -> None:
+        for column, kind in list(self.outputs.items())[:1]:
+            force_setattr(self, "label_column", column)
+            force_setattr(self, "output", kind)
+        if self.trigger == "beat" and len(self.outputs) > 1:
+            raise ValueError('trigger = "beat" has one output')
         if not MIN_WINDOW_SAMPLES <= self.window <= MAX_WINDOW_SAMPLES:
             raise ValueError(
                 f"window_s gives {self.window} samples at rate_hz; "
@@ -53,9 +62,11 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
             )
         if not 1 <= self.hop <= self.window:
             raise ValueError("hop_s must be at least one sample and at most window_s")
-        names = [canonical(name) for name in self.channels]
-        if len(set(names)) < len(names) or {"", "time", "label"} & set(names):
-            raise ValueError("channels need distinct names, other than 'time' and 'label'")
+        names = [
+            canonical(name) for name in (*self.channels, *(self.outputs or [self.label_column]))
+        ]
+        if len(set(names)) < len(names) or {"", "time"} & set(names):
+            raise ValueError("channels and label columns need distinct names, other than 'time'")
         if not all(unit.strip() for unit in self.channels.values()):
             raise ValueError('every channel needs a unit; use "count" for raw sensor values')
         if self.trigger == "beat" and (len(self.channels) != 1 or self.output != "class"):
@@ -72,6 +83,13 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     def hop(self) -> int:
         """The hop in samples."""
         return round(self.hop_s * self.rate_hz)
+
+    def views(self) -> list["Recipe"]:
+        """Return a recipe for each output. Each has a name of its own, and so its own calibration."""
+        return [self] + [
+            replace(self, name=f"{self.name}/{column}", outputs={column: kind}, sensitivity={})
+            for column, kind in list(self.outputs.items())[1:]
+        ]
 
     def triads(self, *quantities: str) -> list[list[int]]:
         """Return the channel indices of each x, y, z triple, optionally of some quantities only."""

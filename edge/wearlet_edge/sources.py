@@ -30,23 +30,29 @@ if TYPE_CHECKING:
 class Arrays:
     """Signal in memory: [time, channel] in the recipe's order and units.
 
-    Without `time_s` it is at the recipe's rate. `labels` is one for all samples, or one each.
+    Without `time_s` it is at the recipe's rate. `labels` is one for all samples, or one each;
+    for several outputs, those by the output's name.
     """
 
     values: ArrayLike
     time_s: ArrayLike | None = None
-    labels: ArrayLike | None = None
+    labels: ArrayLike | Mapping[str, ArrayLike] | None = None
 
     def recording(self, recipe: Recipe) -> Recording:
         """Open the arrays as a file would be opened."""
         values = as_signal(self.values, recipe)
         given_s = np.arange(len(values)) / recipe.rate_hz if self.time_s is None else self.time_s
         time_s = np.asarray(given_s, np.float64)
-        labels = np.asarray("" if self.labels is None else self.labels, object)
+        given = (
+            self.labels.get(recipe.label_column)
+            if isinstance(self.labels, Mapping)
+            else self.labels
+        )
+        labels = np.asarray("" if given is None else given, object)
         if time_s.shape != (len(values),) or labels.shape not in ((), time_s.shape):
             raise RecordingError(f"{len(values)} samples need as many times and labels")
         texts = np.broadcast_to(np.where(np.equal(labels, None), "", labels), len(values))  # type: ignore[call-overload]
-        intervals = None if self.labels is None else Intervals.from_rows(time_s, texts)
+        intervals = None if given is None else Intervals.from_rows(time_s, texts)
         columns = [Column(*channel) for channel in recipe.channels.items()]
         return Recording(
             recipe, [("", ArrayTable("the samples", columns, time_s, values, intervals))]

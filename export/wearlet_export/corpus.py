@@ -1,5 +1,6 @@
 """All of a dataset's training windows, indexed so that batches can be drawn quickly."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -38,8 +39,8 @@ class Corpus:
     wearers: NDArray[np.str_]
 
     @classmethod
-    def of(cls, dataset: Dataset, profile: SignalProfile) -> Self:
-        """Index a dataset."""
+    def of(cls, dataset: Dataset, profile: SignalProfile, *, labelled: bool = True) -> Self:
+        """Index a dataset's labelled windows, or else all, with zero for each target."""
         recipe = dataset.recipe
         spread = np.array(profile.spread, np.float32)
         step = max(recipe.window // STARTS_PER_WINDOW, 1)
@@ -49,16 +50,18 @@ class Corpus:
             for segment in dataset.only([wearer]).segments()
         ]
         edges = np.cumsum([0, *(len(cut.signal) for _, cut in cuts)])
-        kept = [np.flatnonzero(cut.labelled & ~cut.bad) for _, cut in cuts]
+        kept = [np.flatnonzero((cut.labelled | (not labelled)) & ~cut.bad) for _, cut in cuts]
         counts = [len(indices) for indices in kept]
         if not sum(counts):
             raise RecordingError(
-                f"no window of {recipe.window_s:g} s has one label throughout. Add a 'label' "
+                f"no window of {recipe.window_s:g} s has one label throughout. Add a '{recipe.label_column}' "
                 "column or a file of intervals, or shorten window_s"
             )
         targets = np.concatenate([cut.targets[i] for (_, cut), i in zip(cuts, kept, strict=True)])
         classes: tuple[str, ...] = ()
-        if recipe.output == "class":
+        if not labelled:
+            targets = np.zeros(len(targets))
+        elif recipe.output == "class":
             names, targets = np.unique(targets.astype(str), return_inverse=True)
             classes = tuple(names.tolist())
             _check_classes(recipe, classes)
@@ -88,29 +91,45 @@ class Corpus:
         """Return [window, time, channel]."""
         return self.signal.take(self.starts[:, None] + np.arange(self.recipe.window), axis=0)
 
-    def split_off_check(self, random: np.random.Generator) -> tuple["Corpus", "Corpus"]:
-        """Set some windows aside for export's check; none of the rest shares a sample with them."""
-        window = self.recipe.window
-        tile = self.starts // (2 * window)
+
+def split_off_checks(
+    corpora: Sequence[Corpus], random: np.random.Generator
+) -> list[tuple[Corpus, Corpus]]:
+    """Set some windows of each corpus aside for export's check. The corpora share one signal.
+
+    No window that is left shares a sample with one of them, but for those of scarce classes.
+    """
+    window, checks = corpora[0].recipe.window, []
+    for corpus in corpora:
+        tile = corpus.starts // (2 * window)
         candidates = np.unique(tile)
         aside = random.choice(
             candidates, int(np.ceil(CHECK_SHARE * len(candidates))), replace=False
         )
-        check = np.flatnonzero(np.isin(tile, aside[: MAX_CHECK_WINDOWS // 4]))
-        marks = self.starts[check]
-        near = np.searchsorted(marks, self.starts + window) > np.searchsorted(
-            marks, self.starts - window, "right"
+        checks.append(np.flatnonzero(np.isin(tile, aside[: MAX_CHECK_WINDOWS // 4])))
+    marks = np.sort(
+        np.concatenate([c.starts[check] for c, check in zip(corpora, checks, strict=True)])
+    )
+    pairs = []
+    for corpus, check in zip(corpora, checks, strict=True):
+        near = np.searchsorted(marks, corpus.starts + window) > np.searchsorted(
+            marks, corpus.starts - window, "right"
         )
-        # A rare class needs every window it has.
         scarce = np.zeros(len(near), bool)
-        if self.classes:
-            left = np.bincount(self.targets[~near], minlength=len(self.classes))
-            scarce = (2 * left < np.bincount(self.targets))[self.targets]
+        if corpus.classes:
+            left = np.bincount(corpus.targets[~near], minlength=len(corpus.classes))
+            scarce = (2 * left < np.bincount(corpus.targets))[corpus.targets]
         if near.all() or scarce[check].all():
             scarce[:] = True
         else:
             check = check[~scarce[check]]
-        return self.part(~near | scarce), self.part(check[:: -(-len(check) // MAX_CHECK_WINDOWS)])
+        pairs.append(
+            (
+                corpus.part(~near | scarce),
+                corpus.part(check[:: -(-len(check) // MAX_CHECK_WINDOWS)]),
+            )
+        )
+    return pairs
 
 
 def _check_classes(recipe: Recipe, classes: tuple[str, ...]) -> None:

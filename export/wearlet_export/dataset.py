@@ -4,7 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,14 +33,23 @@ class Recorded(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
-    """Recordings in order, by wearer in order of id."""
+    """Recordings in order, by wearer in order of id. `others` has them labelled for each further output."""
 
     recipe: Recipe
     wearers: dict[str, list[Recorded]]
+    others: tuple[dict[str, list[Recorded]], ...] = ()
+
+    def views(self) -> list["Dataset"]:
+        """Return a dataset for each output."""
+        labelled = (self.wearers, *self.others)
+        return [Dataset(*pair) for pair in zip(self.recipe.views(), labelled, strict=True)]
 
     def only(self, wearers: Collection[str]) -> "Dataset":
         """Return the part that belongs to these wearers."""
-        return replace(self, wearers={k: v for k, v in self.wearers.items() if k in wearers})
+        first, *others = (
+            {k: v for k, v in own.items() if k in wearers} for own in (self.wearers, *self.others)
+        )
+        return Dataset(self.recipe, first, tuple(others))
 
     def without(self, wearers: Collection[str]) -> "Dataset":
         """Return the part that belongs to all other wearers."""

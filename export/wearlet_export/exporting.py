@@ -64,7 +64,11 @@ def _hop_times_us(steppers: Sequence[Stepper]) -> list[float]:
 
 def export(run: Run) -> Bundle:
     """Write the graphs, run each on the run's untrained windows, and record how it did."""
-    record, samples = run.record, run.samples
+    if not run.populations:
+        raise BundleError(
+            "this run was only pretrained. Give it a task with `wearlet train --from`"
+        )
+    record, samples = run.record, run.samples[0]
     if isinstance(run.encoder, StreamingEncoder):
         layers, factors = int8_ready_layers(run.encoder, samples.range_windows)
         graphs = _streaming_graphs(layers, record.encoder.hop)
@@ -74,14 +78,24 @@ def export(run: Run) -> Bundle:
         graphs = foreign_graphs(run.encoder, samples.range_windows)
         factors = np.ones(record.encoder.size, np.float32)
     populations = [population.for_embeddings_over(factors) for population in run.populations]
-    head = populations[0].head()
-    reference = _score(head, samples.check_embeddings / factors, samples.check_targets)
+    checks = [
+        (population.head(), own) for population, own in zip(populations, run.samples, strict=True)
+    ]
+    references = [
+        _score(head, own.check_embeddings / factors, own.check_targets) for head, own in checks
+    ]
     encoders = [Encoder(engine, graph, record.encoder) for (engine, _), graph in graphs.items()]
     times_us = _hop_times_us([encoder.stepper() for encoder in encoders])
     variants = []
     for (key, graph), encoder, hop_us in zip(graphs.items(), encoders, times_us, strict=True):
-        score = _score(head, encoder.embed_each(samples.check_windows), samples.check_targets)
-        loss = reference - score
+        scores = [
+            _score(head, encoder.embed_each(own.check_windows), own.check_targets)
+            for head, own in checks
+        ]
+        # With several outputs, the one that loses most speaks for the variant.
+        loss, score = max(
+            (wanted - got, got) for wanted, got in zip(references, scores, strict=True)
+        )
         sound = loss <= LARGEST_LOSS_POINTS
         variants.append(Variant(*key, len(graph), round(score, 2), round(loss, 2), hop_us, sound))
     if not any(variant.sound for variant in variants):

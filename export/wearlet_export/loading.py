@@ -22,10 +22,15 @@ def load_dataset(folder: Path, recipe: Recipe, options: ReadOptions | None = Non
         raise RecordingError(f"{folder} is not a folder")
     if options.labels:
         raise RecordingError("in a dataset, put each label file beside its recording")
-    found = list(published_recordings(folder, recipe) or wearer_folders(folder, recipe, options))
-    if not found:
-        raise RecordingError(f"{folder} holds no recordings. Lay them out as <wearer>/<name>.csv")
-    dataset = build_dataset(recipe, found)
+    views = []
+    for view in recipe.views():
+        found = list(published_recordings(folder, view) or wearer_folders(folder, view, options))
+        if not found:
+            raise RecordingError(
+                f"{folder} holds no recordings. Lay them out as <wearer>/<name>.csv"
+            )
+        views.append(build_dataset(view, found))
+    dataset = Dataset(recipe, views[0].wearers, tuple(view.wearers for view in views[1:]))
     flawed = [
         f"{wearer}/{recorded.name}: {'; '.join(findings)}"
         for wearer, own in dataset.wearers.items()

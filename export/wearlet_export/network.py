@@ -26,6 +26,11 @@ class Standardised(nn.Module):
         self.register_buffer("mean", torch.tensor(mean))
         self.register_buffer("spread", torch.tensor(spread))
 
+    def frames(self, windows: Tensor) -> Tensor:
+        """Return [window, embedding, 1, frame]; an embedding is the mean of its frames."""
+        embeddings: Tensor = self(windows)
+        return embeddings[:, :, None, None]
+
 
 class StreamingEncoder(Standardised):
     """Unpadded convolutions, averaged over the window."""
@@ -50,8 +55,11 @@ class StreamingEncoder(Standardised):
             outputs.append(functional.relu(norm(conv(outputs[-1])), inplace=True))
         return outputs[1:]
 
+    def frames(self, windows: Tensor) -> Tensor:
+        return self.activations(windows)[-1]
+
     def forward(self, windows: Tensor) -> Tensor:
-        return self.activations(windows)[-1].mean(dim=(2, 3))
+        return self.frames(windows).mean(dim=(2, 3))
 
     def folded(self) -> list[Conv]:
         """Return the layers with batch normalisation and the input's scaling folded in."""

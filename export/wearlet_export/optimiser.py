@@ -5,7 +5,7 @@ takes only two-dimensional weights and computes in bfloat16, which most CPUs emu
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -17,6 +17,8 @@ WARM_UP_SHARE = 0.15
 # Coefficients of the quintic Newton-Schulz iteration (Jordan et al. 2024).
 _A, _B, _C = 3.4445, -4.775, 2.0315
 _ITERATIONS = 4
+
+Pace = Callable[[float, float], float]
 
 
 def _orthogonalised(gradient: Tensor) -> Tensor:
@@ -31,29 +33,44 @@ def _orthogonalised(gradient: Tensor) -> Tensor:
     return (matrix.T if tall else matrix).reshape(gradient.shape)
 
 
-class Optimiser:
-    """Warms up, then anneals to zero over `steps`."""
+def full_pace(depth: float, progress: float) -> float:
+    """Let every layer learn at the full rate."""
+    return 1.0
 
-    def __init__(self, matrices: Sequence[Tensor], others: Sequence[Tensor], steps: int) -> None:
-        self._matrices = [(weight, torch.zeros_like(weight)) for weight in matrices]
-        self._adam = torch.optim.AdamW(others, ADAM_RATE, weight_decay=ADAM_DECAY, fused=True)
-        self._steps = steps
+
+class Optimiser:
+    """Warms up, then anneals to zero over `steps`. `pace` slows the `layers`, input first."""
+
+    def __init__(
+        self, layers: Sequence[Sequence[Tensor]], others: Sequence[Tensor], steps: int, pace: Pace
+    ) -> None:
+        self._matrices = [
+            [(w, torch.zeros_like(w)) for w in layer if w.ndim > 1] for layer in layers
+        ]
+        groups = [{"params": [w for w in layer if w.ndim <= 1]} for layer in layers] + [
+            {"params": others}
+        ]
+        self._adam = torch.optim.AdamW(groups, ADAM_RATE, weight_decay=ADAM_DECAY, fused=True)
+        self._steps, self._pace = steps, pace
         self._done = 0
 
     @torch.no_grad()
     def step(self) -> None:
         """Apply and clear the gradients."""
         self._done += 1
-        progress = self._done / self._steps
+        progress, count = self._done / self._steps, len(self._matrices)
         annealed = (progress - WARM_UP_SHARE) / (1 - WARM_UP_SHARE)
-        pace = progress / WARM_UP_SHARE if annealed < 0 else (1 + math.cos(math.pi * annealed)) / 2
-        self._adam.param_groups[0]["lr"] = ADAM_RATE * pace
+        share = progress / WARM_UP_SHARE if annealed < 0 else (1 + math.cos(math.pi * annealed)) / 2
+        shares = [share * self._pace(index / (count - 1), progress) for index in range(count)]
+        for group, own in zip(self._adam.param_groups, [*shares, share], strict=True):
+            group["lr"] = ADAM_RATE * own
         self._adam.step()
         self._adam.zero_grad()
-        for weight, momentum in self._matrices:
-            if weight.grad is not None:
-                momentum.lerp_(weight.grad, 1 - MOMENTUM)
-                direction = _orthogonalised(weight.grad.lerp(momentum, MOMENTUM))
-                weight.mul_(1 - MATRIX_RATE * pace * MATRIX_DECAY)
-                weight.sub_(direction, alpha=MATRIX_RATE * pace)
+        for matrices, own in zip(self._matrices, shares, strict=True):
+            for weight, momentum in matrices:
+                if weight.grad is not None and own:
+                    momentum.lerp_(weight.grad, 1 - MOMENTUM)
+                    direction = _orthogonalised(weight.grad.lerp(momentum, MOMENTUM))
+                    weight.mul_(1 - MATRIX_RATE * own * MATRIX_DECAY)
+                    weight.sub_(direction, alpha=MATRIX_RATE * own)
                 weight.grad = None

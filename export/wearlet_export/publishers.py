@@ -96,8 +96,11 @@ def _bidmc(files: list[Path], recipe: Recipe) -> Found:
     for path in files:
         name = path.name.removesuffix("_Signals.csv")
         person = re.search(r"wdb ID: (\S+)", path.with_name(f"{name}_Fix.txt").read_text())
-        rows = _numbers(path.with_name(f"{name}_Numerics.csv"), 2, header_lines=1, separator=",")
-        rates = [f"{rate:g}" if rate > 0 else "" for rate in rows[:, 1]]
+        rows = _numbers(path.with_name(f"{name}_Numerics.csv"), 4, header_lines=1, separator=",")
+        rates = [
+            f"{rate:g}" if rate > 0 else ""
+            for rate in rows[:, 3 if recipe.label_column == "breathing_rate" else 1]
+        ]
         # Later rows have their time cut to five digits, so go by the stated rate.
         table = open_table(path, ReadOptions(rate_hz=125))
         labels = Intervals(rows[:, 0], rows[:, 0] + 1, rates)

@@ -20,6 +20,7 @@ from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.samples import Signal
 from wearlet_edge.signal.scale import SignalProfile
 from wearlet_export.architecture import LayerPlan
+from wearlet_export.lineage import Lineage
 from wearlet_export.network import Standardised, StreamingEncoder
 
 FORMAT_VERSION = 1
@@ -27,7 +28,11 @@ RECORD = "run.json"
 
 
 class RunRecord(Struct, frozen=True):
-    """`wearers` are all whom the run has seen; `layers` is empty for a user's own encoder."""
+    """`layers` is empty for a user's own encoder, and `outputs` after pretraining.
+
+    `lineage` covers the `wearers` and all whom a source has seen. `strategy_errors` holds each
+    strategy's error on held-out wearers, if the run started from another.
+    """
 
     recipe: Recipe
     seed: int
@@ -37,6 +42,9 @@ class RunRecord(Struct, frozen=True):
     smoothing: int
     profile: SignalProfile
     outputs: list[Output]
+    lineage: Lineage = Lineage()
+    strategy: str = "scratch"
+    strategy_errors: dict[str, float] = {}
     format_version: int = FORMAT_VERSION
     checksums: dict[str, str] = {}
 
@@ -58,7 +66,7 @@ class Run:
     record: RunRecord
     encoder: StreamingEncoder | torch.export.ExportedProgram
     populations: list[Population]
-    samples: RunSamples
+    samples: list[RunSamples]
 
     def save(self, folder: Path | str) -> None:
         """Write the run. The record comes last, so a folder that has one is complete."""
@@ -71,7 +79,7 @@ class Run:
             torch.export.save(self.encoder, weights)
         files = {
             _weights_file(self.record): weights.getvalue(),
-            "samples.npz": pack(self.samples),
+            **{f"samples.{index}.npz": pack(own) for index, own in enumerate(self.samples)},
             **{f"head.{index}.npz": pack(p) for index, p in enumerate(self.populations)},
         }
         sums = {name: digest(data) for name, data in files.items()}
@@ -122,7 +130,7 @@ def load_run(folder: Path | str) -> Run:
                 raise WearletError(f"{folder / name} does not match its checksum. Train again")
         weights = io.BytesIO(files[_weights_file(record)])
         heads = [unpack(files[f"head.{i}.npz"], Population) for i in range(len(record.outputs))]
-        samples = unpack(files["samples.npz"], RunSamples)
+        samples = [unpack(files[f"samples.{i}.npz"], RunSamples) for i in range(len(heads))]
     except (OSError, KeyError, TypeError, msgspec.MsgspecError) as error:
         raise WearletError(f"{folder} is not a run from `wearlet train`: {error}") from error
     if not record.layers:

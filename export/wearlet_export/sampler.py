@@ -15,7 +15,7 @@ RATE_SPEED = 0.4
 MOTION_GAIN, MOTION_CHANNEL_GAIN = 0.15, 0.1
 ELECTRODE_GAIN, ELECTRODE_CHANNEL_GAIN = 0.3, 0.2
 SENSOR_GAIN, DEAD_SENSOR_SHARE = 0.3, 0.1
-BEAT_INTERVAL_NOISE = 0.02
+BEAT_INTERVAL_NOISE, HEART_RATE_SPREAD = 0.02, 0.15
 TRANSPLANT_SHARE = 0.5
 PROBE_WINDOWS = 1024
 
@@ -25,8 +25,10 @@ class Sampler:
 
     def __init__(self, corpus: Corpus, seed: int) -> None:
         self.corpus = corpus
+        # A matrix on the channels for another way of wearing the sensor, applied to half the windows.
+        self.turn: Signal | None = None
         self._recipe = recipe = corpus.recipe
-        self._random = np.random.default_rng(seed)
+        self.random = np.random.default_rng(seed)
         group = np.unique(corpus.wearers, return_inverse=True)[1]
         if corpus.classes:
             group = group * len(corpus.classes) + corpus.targets
@@ -34,10 +36,10 @@ class Sampler:
         self._cumulative = np.cumsum(odds / odds.sum())
 
         names = [canonical(name) for name in recipe.channels]
-        self._sensors: dict[str, list[list[int]]] = {}
+        self.sensors: dict[str, list[list[int]]] = {}
         for triad in recipe.triads():
             place = re.sub("acc|gyro|mag", "", names[triad[0]][:-1])
-            self._sensors.setdefault(place if len(place) > 1 else "", []).append(triad)
+            self.sensors.setdefault(place if len(place) > 1 else "", []).append(triad)
         probe = corpus.part(self._pick(PROBE_WINDOWS)).windows()
         self.mean: Signal = probe.mean(axis=(0, 1))
         spread = probe.std(axis=(0, 1))
@@ -48,22 +50,29 @@ class Sampler:
         level = np.median(probe, axis=(0, 1))
         swing = (probe - level) / (probe.std(axis=1, keepdims=True) + 1e-3 * self.spread)
         self._level = level
-        self._electrodes = not self._sensors and bool(
+        self._electrodes = not self.sensors and bool(
             np.quantile(np.abs(swing.mean(axis=1)), 0.9) < 0.7
             and np.abs(np.median((swing**3).mean(axis=1))) < 0.3
             and np.median(np.diff(swing, axis=1).std(axis=1)) > 0.5
         )
 
     def _pick(self, count: int) -> Indices:
-        return np.searchsorted(self._cumulative[:-1], self._random.random(count))
+        return np.searchsorted(self._cumulative[:-1], self.random.random(count))
 
     def draw(self, count: int, strength: float = 1.0) -> tuple[Signal, np.ndarray]:
         """Return varied windows and their targets."""
         return self.vary(self._pick(count), strength)
 
+    def draw_neighbours(self, count: int) -> Signal:
+        """Return `count` varied windows, and then for each another that lies near it in time."""
+        first, starts = self._pick(count), self.corpus.starts
+        shifts = self.random.integers(-self._recipe.window, self._recipe.window, count)
+        second = np.searchsorted(starts, starts[first] + shifts).clip(max=len(starts) - 1)
+        return self.vary(np.concatenate([first, second]))[0]
+
     def vary(self, chosen: Indices, strength: float = 1.0) -> tuple[Signal, np.ndarray]:
         """Return these windows of the corpus, varied, and their targets."""
-        recipe, random = self._recipe, self._random
+        recipe, random = self._recipe, self.random
         targets = self.corpus.targets[chosen]
         # Gain and speed may be the very thing that a value measures.
         free = recipe.output == "class" or recipe.training.value_is_rate
@@ -76,6 +85,8 @@ class Sampler:
         if recipe.training.value_is_rate:
             targets = targets * speed
         count, _, channels = windows.shape
+        if self.turn is not None:
+            windows[::2] = windows[::2] @ self.turn
 
         def gains(overall: float, each: float) -> Signal:
             logs = random.normal(0, overall, (count, 1, 1)) + random.normal(
@@ -91,6 +102,7 @@ class Sampler:
             # A chest strap can be put on upside down.
             windows[:, :, :2] *= gains(MOTION_GAIN, 0)[:, :, :1] * signs()
             windows[:, :, 2:] += random.normal(0, BEAT_INTERVAL_NOISE, (count, 1, channels - 2))
+            windows[:, :, -1] += random.normal(0, HEART_RATE_SPREAD, (count, 1))
         elif self._electrodes:
             factors = gains(ELECTRODE_GAIN, ELECTRODE_CHANNEL_GAIN) * signs()
             windows = self._level + (windows - self._level) * factors
@@ -99,11 +111,11 @@ class Sampler:
             windows = centre + (windows - centre) * gains(MOTION_GAIN, MOTION_CHANNEL_GAIN)
             if recipe.normalise_s:
                 windows *= signs()  # optical sensors differ in polarity
-            if self._sensors:
+            if self.sensors:
                 windows = windows @ self._rotations(count, channels, strength * free)
-            if len(self._sensors) > 1:
+            if len(self.sensors) > 1:
                 # Limbs move more or less independently, and one of several sensors may be dead.
-                for triads in self._sensors.values():
+                for triads in self.sensors.values():
                     own = windows[:, :, (columns := np.concatenate(triads))]
                     centre = own.mean(axis=1, keepdims=True)
                     alive = random.random((count, 1, 1)) >= DEAD_SENSOR_SHARE * strength
@@ -114,7 +126,7 @@ class Sampler:
     def _transplant(self, beats: Signal) -> None:
         """Lay beats over other people's usual shape, so that a shape does not give away a class."""
         usual = beats[:, :, 0] - beats[:, :, 1]
-        share = (self._random.random((len(beats), 1)) < TRANSPLANT_SHARE).astype(np.float32)
+        share = (self.random.random((len(beats), 1)) < TRANSPLANT_SHARE).astype(np.float32)
         beats[:, :, 0] += share * (np.roll(usual, 1, axis=0) - usual)
 
     def _stretched(self, chosen: Indices, speed: np.ndarray) -> Signal:
@@ -124,7 +136,7 @@ class Sampler:
         starts, (first, last) = corpus.starts[chosen], corpus.bounds[chosen].T
         if self._recipe.trigger == "beat":
             first, last = starts, starts + self._recipe.window - 1
-            middle = starts + half + self._random.uniform(-2, 2, len(starts))
+            middle = starts + half + self.random.uniform(-2, 2, len(starts))
         else:
             middle = np.clip(starts + half, first + half * speed, last - half * speed)
         position = middle[:, None] + np.arange(-half, half + 1) * speed[:, None]
@@ -140,8 +152,8 @@ class Sampler:
         """Return a matrix per window that turns all triads of each sensor together."""
         matrices = np.tile(np.eye(channels, dtype=np.float32), (count, 1, 1))
         spread_rad = strength * np.radians(self._recipe.training.rotation_deg) / np.sqrt(3)
-        for triads in self._sensors.values():
-            turn = Rotation.from_rotvec(self._random.normal(0, spread_rad, (count, 3))).as_matrix()
+        for triads in self.sensors.values():
+            turn = Rotation.from_rotvec(self.random.normal(0, spread_rad, (count, 3))).as_matrix()
             for triad in triads:
                 matrices[:, np.array(triad)[:, None], triad] = turn
         return matrices

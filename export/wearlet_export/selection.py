@@ -63,18 +63,27 @@ def _error(episode: Episode, weights: Floats) -> float:
     return float(np.abs(scores[:, 0] - episode.targets).mean())
 
 
-def select(recipe: Recipe, wearers: Sequence[HeldOutWearer]) -> Selection:
-    """Return the settings that served these wearers best."""
-    best: tuple[float, int, list[Episode]] | None = None
-    for smoothing in smoothing_choices(recipe):
-        episodes = [e for wearer in wearers if len((e := _episode(wearer, smoothing)).targets)]
-        if not episodes:
-            raise RecordingError("the recordings are too short to validate on: record more of each")
-        error = float(np.mean([_error(e, e.population.weights) for e in episodes]))
-        if best is None or error < (1 - WORTHWHILE_GAIN) * best[0]:
-            best = error, smoothing, episodes
-    assert best is not None
-    error, smoothing, episodes = best
+def _episodes(wearers: Sequence[HeldOutWearer], smoothing: int) -> tuple[float, list[Episode]]:
+    episodes = [e for wearer in wearers if len((e := _episode(wearer, smoothing)).targets)]
+    if not episodes:
+        raise RecordingError("the recordings are too short to validate on: record more of each")
+    return float(np.mean([_error(e, e.population.weights) for e in episodes])), episodes
+
+
+def held_out_error(wearers: Sequence[HeldOutWearer]) -> float:
+    """Return the population head's share of wrong windows, or its mean error, without smoothing."""
+    return round(_episodes(wearers, 1)[0], 4)
+
+
+def select(
+    recipe: Recipe, wearers: Sequence[HeldOutWearer], smoothing: int | None = None
+) -> Selection:
+    """Return the settings that served these wearers best; the smoothing too, unless it is given."""
+    smoothing, *longer = [smoothing] if smoothing else smoothing_choices(recipe)
+    error, episodes = _episodes(wearers, smoothing)
+    for choice in longer:
+        if (tried := _episodes(wearers, choice))[0] < (1 - WORTHWHILE_GAIN) * error:
+            smoothing, (error, episodes) = choice, tried
     tuning = tune(episodes, -(-recipe.window // encoder_hop(recipe)) - 1, recipe.sensitivity)
     calibrated = float(
         np.mean(

@@ -1,33 +1,32 @@
 """From a dataset to a run: validate across wearers, then train on all of them."""
 
-import copy
 import logging
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from threading import Event
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import nn
-from tqdm import tqdm
 
 from wearlet_calibrate.population import Population
 from wearlet_edge.bundle import Output
 from wearlet_edge.errors import RecordingError, WearletError
-from wearlet_edge.inference.encoder import EncoderShape
-from wearlet_edge.recipe import Recipe
-from wearlet_edge.signal.windows import encoder_hop
-from wearlet_export.architecture import plan_layers, streaming_shape, with_workable_hop
-from wearlet_export.corpus import Corpus
+from wearlet_edge.signal.scale import SignalProfile
+from wearlet_export.architecture import with_workable_hop
+from wearlet_export.corpus import Corpus, split_off_checks
 from wearlet_export.dataset import Dataset, deal
+from wearlet_export.lineage import Lineage
 from wearlet_export.loop import fit_encoder
-from wearlet_export.network import OwnEncoder, Standardised, StreamingEncoder, embed
+from wearlet_export.losses import Task
+from wearlet_export.network import Standardised, StreamingEncoder, embed
 from wearlet_export.run import Run, RunRecord, RunSamples, traced
 from wearlet_export.sampler import Sampler
-from wearlet_export.selection import select
+from wearlet_export.selection import held_out_error, select
+from wearlet_export.start import AXES, Start, chosen, shape_of
+from wearlet_export.transfer.adaptation import ADAPTATIONS, Adaptation, SelfTraining
+from wearlet_export.transfer.axes import find_axes
+from wearlet_export.transfer.strategies import HEAD, SCRATCH, STRATEGIES
 from wearlet_export.validation import HeldOutWearer, embedder, hold_out, summarise
+from wearlet_export.workers import workers
 
 INNER_FOLDS = 3
 # The validation encoders only choose a few settings, so together they get the final one's steps.
@@ -35,143 +34,187 @@ INNER_STEP_SHARE = 1 / 3
 RANGE_WINDOWS = 512
 CHECK_WINDOWS = 2000
 MAX_SAMPLE_BYTES = 16 << 20
-MAX_EMBEDDING = 2048
 
 log = logging.getLogger("wearlet")
 
 
-@dataclass(frozen=True)
-class Start:
-    """What training starts from: a user's `module`, or else a fresh built-in encoder."""
+class _Trainee:
+    """One encoder with a corpus per output. It is built on the calling thread, for torch's seed."""
 
-    module: nn.Module | None = None
-    frozen: bool = False
+    def __init__(self, start: Start, strategy: str, corpora: Sequence[Corpus], seed: int) -> None:
+        self.samplers = [Sampler(corpus, seed) for corpus in corpora]
+        self.encoder = start.encoder(self.samplers[0], strategy)
+        self.shape = shape_of(corpora[0].recipe, self.encoder)
+        self._strategy, self._seed = strategy, seed
 
-    def encoder(self, recipe: Recipe, sampler: Sampler) -> Standardised:
-        """Return a new encoder, on a GPU if there is one."""
-        encoder: Standardised
-        if self.module is None:
-            encoder = StreamingEncoder(plan_layers(recipe), sampler.mean, sampler.spread)
-            encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        elif self.frozen:  # it was trained elsewhere, on signal in the recipe's units
-            ones = np.ones_like(sampler.mean)
-            encoder = OwnEncoder(copy.deepcopy(self.module), 0 * ones, ones)
-        else:
-            encoder = OwnEncoder(copy.deepcopy(self.module), sampler.mean, sampler.spread)
-        return encoder.to("cuda" if torch.cuda.is_available() else "cpu")
+    def fit(
+        self,
+        steps: int,
+        tick: Callable[[], None],
+        unlabelled: Corpus | None = None,
+        adapt: Sequence[str] = (),
+    ) -> list[Population]:
+        others = Sampler(unlabelled, self._seed) if unlabelled else None
+        if others and AXES in adapt and (turn := find_axes(self.samplers[0], others)) is not None:
+            log.info(
+                "The unlabelled sensor is turned or mirrored; training on both ways of wearing it"
+            )
+            for sampler in self.samplers:
+                sampler.turn = turn
+        adaptations: list[Adaptation] = []
+        if self._strategy != HEAD:
+            tasks = [
+                Task(self.encoder, self.shape.size, s, len(self.samplers) > 1)
+                for s in self.samplers
+            ]
+            adaptations = [
+                ADAPTATIONS[name](tasks[0], self.shape, others)
+                for name in adapt
+                if others and name != AXES
+            ]
+            fit_encoder(
+                self.encoder, [*tasks, *adaptations], steps, STRATEGIES[self._strategy], tick
+            )
+        taught = [adaptation.labelled for adaptation in adaptations if adaptation.labelled]
+        return [
+            summarise(self.encoder, [s, *taught * (i == 0)]) for i, s in enumerate(self.samplers)
+        ]
+
+    def validate(
+        self, steps: int, tick: Callable[[], None], held_out: Dataset, profile: SignalProfile
+    ) -> list[list[HeldOutWearer]]:
+        return [
+            hold_out(view, population, embedder(self.encoder, self.shape, view, profile))
+            for view, population in zip(held_out.views(), self.fit(steps, tick), strict=True)
+        ]
 
 
-def _shape(recipe: Recipe, encoder: Standardised) -> EncoderShape:
-    if isinstance(encoder, StreamingEncoder):
-        return streaming_shape(recipe, encoder.plan)
-    example = np.zeros((2, recipe.window, len(encoder.mean)), np.float32)
-    try:
-        size = embed(encoder, example).shape[1]
-    except Exception as error:  # the user's code may raise anything
-        raise WearletError(
-            f"the encoder must turn [batch, {example.shape[2]}, {recipe.window}] "
-            f"(channel, time) into [batch, embedding], but: {error}"
-        ) from error
-    if size > MAX_EMBEDDING:
-        raise WearletError(
-            f"the encoder gives {size} numbers a window; the limit is {MAX_EMBEDDING}"
+def _folds(dataset: Dataset, corpora: Sequence[Corpus], lineage: Lineage) -> list[list[str]]:
+    labelled = sorted(
+        set.intersection(*(set(np.unique(corpus.wearers).tolist()) for corpus in corpora))
+    )
+    if len(labelled) < 2:
+        raise RecordingError(
+            f"{len(labelled)} wearer has labelled windows. Validation holds wearers out, so "
+            "training needs two or more, each in a folder of their own"
         )
-    hop = encoder_hop(recipe)
-    return EncoderShape(False, recipe.window, hop, recipe.window - hop, hop, 1, size)
+    for wearer in sorted(dataset.wearers.keys() - set(labelled)):
+        log.warning("Wearer %s has no labelled window", wearer)
+    new = set(labelled) - set(lineage.seen(dataset))
+    if not new:
+        log.warning("The source has seen all these wearers, so the held-out scores flatter it")
+    return deal(new or labelled, INNER_FOLDS)
 
 
-@contextmanager
-def _side_by_side(own_module: bool) -> Iterator[ThreadPoolExecutor]:
-    """These networks are too small to share among cores, so each core trains one of its own.
-
-    One thread each also makes the result independent of the number of cores. A user's module
-    may draw on torch's shared random state, so those train in turn.
-    """
-    threads = torch.get_num_threads()
-    torch.set_num_threads(threads if own_module else 1)
-    try:
-        with (
-            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
-            ThreadPoolExecutor(1 if own_module else threads) as pool,
-        ):
-            yield pool
-    finally:
-        torch.set_num_threads(threads)
+def _adaptation(
+    start: Start, dataset: Dataset, profile: SignalProfile
+) -> tuple[Corpus | None, Sequence[str]]:
+    if start.unlabelled is None:
+        return None, ()
+    names = [
+        name
+        for name in start.adapt
+        if chosen({AXES: None} | ADAPTATIONS, name, "adaptation") is not SelfTraining
+        or dataset.recipe.output == "class"
+    ]
+    if not set(names) - {AXES} and not (AXES in names and dataset.recipe.triads()):
+        raise WearletError(
+            "none of these adaptations suits this recipe; try coral, mmd or adversarial"
+        )
+    return Corpus.of(
+        replace(start.unlabelled, recipe=dataset.recipe), profile, labelled=False
+    ), names
 
 
 def train(
     dataset: Dataset, seed: int = 0, start: Start | None = None, progress: bool = True
 ) -> Run:
-    """Train on every wearer, with the head's settings chosen on folds of held-out wearers."""
+    """Train on every wearer, with the strategy and the heads' settings chosen on held-out ones."""
     start = start or Start()
     if start.module is None:
         dataset = replace(dataset, recipe=with_workable_hop(dataset.recipe))
-    recipe, profile = dataset.recipe, dataset.profile()
-    corpus = Corpus.of(dataset, profile)
-    labelled = np.unique(corpus.wearers).tolist()
-    if len(labelled) < 2:
-        raise RecordingError(
-            f"only '{labelled[0]}' has labelled windows. Validation holds wearers out, so training "
-            "needs two or more, each in a folder of their own"
-        )
-    for wearer in sorted(dataset.wearers.keys() - set(labelled)):
-        log.warning("Wearer %s has no labelled window", wearer)
-    learnt, check = corpus.split_off_check(np.random.default_rng(seed))
-    folds = deal(labelled, INNER_FOLDS)
-    parts = [learnt, *(corpus.part(~np.isin(corpus.wearers, fold)) for fold in folds)]
-    samplers = [Sampler(part, seed) for part in parts]
-    steps = 0 if start.frozen else recipe.training.steps
-    budgets = [steps, *[round(steps * INNER_STEP_SHARE)] * len(folds)]
-    stopped = Event()
+    recipe, profile, views = dataset.recipe, dataset.profile(), dataset.views()
+    corpora = [Corpus.of(view, profile) for view in views]
+    folds, adaptation = (
+        _folds(dataset, corpora, start.lineage),
+        _adaptation(start, dataset, profile),
+    )
+    learnt, checks = zip(*split_off_checks(corpora, np.random.default_rng(seed)), strict=True)
+    steps, inner_steps = recipe.training.steps, round(recipe.training.steps * INNER_STEP_SHARE)
+    trained = [strategy for strategy in start.strategies if strategy != HEAD]
+    total = steps * bool(trained) + inner_steps * len(folds) * len(trained)
 
-    def fit(index: int, tick: Callable[[], object]) -> Population:
-        if budgets[index]:
-            fit_encoder(encoders[index], shape.size, samplers[index], budgets[index], tick)
-        return summarise(encoders[index], samplers[index])
-
-    def validate(index: int, tick: Callable[[], object]) -> list[HeldOutWearer]:
-        embed_segment = embedder(encoders[index], shape, dataset, profile)
-        return hold_out(dataset.only(folds[index - 1]), fit(index, tick), embed_segment)
-
-    with (
-        torch.random.fork_rng(),
-        tqdm(
-            total=sum(budgets), desc="Training", unit="step", disable=not progress, mininterval=0.5
-        ) as bar,
-        _side_by_side(start.module is not None) as pool,
-    ):
+    with workers(total, start.module is not None, progress) as (pool, tick):
         torch.manual_seed(seed)
-        encoders = [start.encoder(recipe, sampler) for sampler in samplers]
-        shape = _shape(recipe, encoders[0])
+        # With nothing to choose, the final training need not wait for the validation.
+        final = (
+            _Trainee(start, start.strategies[0], learnt, seed)
+            if len(start.strategies) == 1
+            else None
+        )
+        fitting = final and pool.submit(final.fit, steps, tick, *adaptation)
+        jobs = {
+            strategy: [
+                pool.submit(trainee.validate, inner_steps, tick, dataset.only(fold), profile)
+                for fold in folds
+                for trainee in [
+                    _Trainee(
+                        start, strategy, [c.part(~np.isin(c.wearers, fold)) for c in corpora], seed
+                    )
+                ]
+            ]
+            for strategy in start.strategies
+        }
+        held_out = {
+            strategy: [
+                [wearer for job in own for wearer in job.result()[i]] for i in range(len(views))
+            ]
+            for strategy, own in jobs.items()
+        }
+        errors = (
+            {strategy: held_out_error(own[0]) for strategy, own in held_out.items()}
+            if start.source
+            else {}
+        )
+        strategy = min(start.strategies, key=lambda name: errors.get(name, 0))
+        if not (final and fitting):
+            final = _Trainee(start, strategy, learnt, seed)
+            fitting = pool.submit(final.fit, steps, tick, *adaptation)
+        selections = [select(recipe, held_out[strategy][0])]
+        # One embedding serves all heads, so the first output's smoothing is everyone's.
+        selections += [
+            select(v.recipe, own, selections[0].smoothing)
+            for v, own in zip(views[1:], held_out[strategy][1:], strict=True)
+        ]
+        populations = [
+            replace(p, tuning=s.tuning) for p, s in zip(fitting.result(), selections, strict=True)
+        ]
+        samples = [
+            _samples(final.encoder, *pair, seed)
+            for pair in zip(final.samplers, checks, strict=True)
+        ]
 
-        def tick() -> None:
-            if stopped.is_set():
-                raise InterruptedError
-            with bar.get_lock():
-                bar.update()
-
-        try:
-            final = pool.submit(fit, 0, tick)
-            jobs = [pool.submit(validate, index, tick) for index in range(1, len(parts))]
-            selection = select(recipe, [wearer for job in jobs for wearer in job.result()])
-            population = replace(final.result(), tuning=selection.tuning)
-        finally:
-            stopped.set()
-        encoder = encoders[0]
-        samples = _samples(encoder, samplers[0], check, seed)
-
-    built_in = encoder.cpu() if isinstance(encoder, StreamingEncoder) else None
+    lineage = Lineage.of(dataset) + (
+        Lineage.of(start.unlabelled) if start.unlabelled else Lineage()
+    )
+    built_in = final.encoder.cpu() if isinstance(final.encoder, StreamingEncoder) else None
     record = RunRecord(
         recipe=recipe,
         seed=seed,
         wearers=list(dataset.wearers),
         layers=built_in.plan if built_in else [],
-        encoder=shape,
-        smoothing=selection.smoothing,
+        encoder=final.shape,
+        smoothing=selections[0].smoothing,
         profile=profile,
-        outputs=[Output("label", list(corpus.classes), selection.scores)],
+        outputs=[
+            Output(c.recipe.label_column, list(c.classes), s.scores)
+            for c, s in zip(corpora, selections, strict=True)
+        ],
+        lineage=lineage + (Lineage() if strategy == SCRATCH else start.lineage),
+        strategy=strategy,
+        strategy_errors=errors,
     )
-    return Run(record, built_in or traced(encoder, shape), [population], samples)
+    return Run(record, built_in or traced(final.encoder, final.shape), populations, samples)
 
 
 def _samples(encoder: Standardised, sampler: Sampler, check: Corpus, seed: int) -> RunSamples:

@@ -1,6 +1,6 @@
 """Train on some wearers and embed the others, to learn how the model will meet new people."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,15 +30,17 @@ class HeldOutWearer:
     scored: list[Embedded]
 
 
-def summarise(encoder: Standardised, sampler: Sampler, strength: float = 1.0) -> Population:
-    """Return the population statistics and head for a trained encoder."""
+def summarise(
+    encoder: Standardised, samplers: Sequence[Sampler], count: int = POPULATION_WINDOWS
+) -> Population:
+    """Return the population statistics and head for a trained encoder, from samplers in turn."""
     embeddings, targets = [], []
-    for _ in range(POPULATION_WINDOWS // 500):
-        windows, wanted = sampler.draw(500, strength)
+    for number in range(count // 500):
+        windows, wanted = samplers[number % len(samplers)].draw(500)
         embeddings.append(embed(encoder, windows.astype(np.float32)))
         targets.append(wanted)
     return Population.fit(
-        sampler.corpus.classes, np.concatenate(embeddings), np.concatenate(targets)
+        samplers[0].corpus.classes, np.concatenate(embeddings), np.concatenate(targets)
     )
 
 

@@ -89,7 +89,9 @@ def test_a_saved_run_exports_four_sound_variants_and_nothing_private(study, trai
 def test_a_variant_that_loses_accuracy_is_never_the_default(trained):
     # Ranges from a motionless signal make int8 clip everything that moves.
     still = np.broadcast_to(trained.encoder.mean.numpy(), (1, 128, 6)).copy()
-    bundle = wearlet.export(replace(trained, samples=replace(trained.samples, range_windows=still)))
+    bundle = wearlet.export(
+        replace(trained, samples=[replace(trained.samples[0], range_windows=still)])
+    )
     assert {v.precision for v in bundle.manifest.variants if not v.sound} == {"int8"}
     assert bundle.choose().precision == "float"
 

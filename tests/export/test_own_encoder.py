@@ -38,7 +38,11 @@ class Exotic(nn.Module):
 
 def trained_on(study, encoder, out=None, **options):
     return wearlet.train(
-        study / "recipe.toml", study / "data", out, encoder=encoder, progress=False, **options
+        study / "recipe.toml",
+        study / "data",
+        out,
+        start=wearlet.StartFrom(encoder=encoder, **options),
+        progress=False,
     )
 
 

@@ -199,6 +199,8 @@ class Scenarios:
             await counts_from_zero(link, 50)
             self._daemon.kill()
             await asyncio.sleep(2)
+            # This adapter has no address of its own, and takes bluetoothd's new one only when down.
+            await asyncio.to_thread(subprocess.run, ["/usr/bin/hciconfig", "hci0", "down"])
             await self._start_daemon()
             await counts_from_zero(link, 50, connections=2)
 

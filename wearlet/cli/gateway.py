@@ -49,6 +49,11 @@ def run(
 @click.option("--label", metavar="CLASS", help="The whole recording is of this class.")
 @click.option("--last", type=POSITIVE, metavar="SECONDS", help="Use only the recording's end.")
 @click.option("--insist", is_flag=True, help="Learn the takes whatever the guard makes of them.")
+@click.option(
+    "--output",
+    metavar="NAME",
+    help="Of several outputs, the one to calibrate.  [default: the first]",
+)
 @click.option("--unlabelled", is_flag=True, help="Adapt to the signal without labels.")
 @click.option("--classes", metavar="LIST", help="Prompt for these classes, known or new.")
 @click.option(
@@ -63,6 +68,7 @@ def calibrate(
     label: str | None,
     last: float | None,
     insist: bool,
+    output: str | None,
     unlabelled: bool,
     classes: str | None,
     seconds: float | None,
@@ -71,6 +77,7 @@ def calibrate(
 ) -> None:
     """Fit the model's head to a wearer, from a labelled file or by prompts."""
     loaded = wearlet.load(model, engine)
+    loaded = loaded.output(output) if output else loaded
     if unlabelled:
         result = loaded.adapt(source, wearer)
     elif source.kind == "ble" or (source.kind == "sim" and (classes or seconds)):
@@ -106,8 +113,9 @@ def inspect(model: Path, as_json: bool) -> None:
         f"Signal: {recipe.rate_hz:g} Hz, windows of {recipe.window / recipe.rate_hz:g} s, "
         f"a decision every {pace} from the last {manifest.smoothing} window(s)"
     )
-    click.echo(f"Classes: {', '.join(loaded.classes)}" if loaded.classes else "Output: a value")
-    echo_scores(manifest.outputs[0].scores)
+    for output in manifest.outputs:
+        click.echo(f"{output.name}: {', '.join(output.classes) or 'a value'}")
+        echo_scores(output.scores)
     return echo_variants(loaded.runtime.bundle, loaded.engine)
 
 

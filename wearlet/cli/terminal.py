@@ -11,6 +11,10 @@ import click
 import wearlet
 
 
+def _shown(label: str | None, value: float | None) -> str:
+    return label or ("-" if value is None else f"{value:.4g}")
+
+
 def decision_writer(
     has_classes: bool, as_json: bool
 ) -> Callable[[Sequence["wearlet.Decision"]], str]:
@@ -18,17 +22,22 @@ def decision_writer(
     quoted = functools.cache(json.dumps)
 
     def json_line(decision: "wearlet.Decision") -> str:
-        time_s, label, confidence, status, value = decision
+        time_s, label, confidence, status, value, others = decision
         if has_classes:
             result = f'"label": {quoted(label)}'
         else:
             result = f'"value": {"null" if value is None else format(value, ".6g")}'
-        return f'{{"time": {round(time_s, 4)}, {result}, "confidence": {confidence:.4f}, "status": "{status}"}}\n'
+        more = f', "outputs": {json.dumps(decision.as_dict()["outputs"])}' if others else ""
+        rest = f'"confidence": {confidence:.4f}, "status": "{status}"{more}'
+        return f'{{"time": {round(time_s, 4)}, {result}, {rest}}}\n'
 
     def text_line(decision: "wearlet.Decision") -> str:
-        time_s, label, confidence, status, value = decision
-        result = label or ("-" if value is None else f"{value:.4g}")
-        return f"{time_s:10.2f}  {result:<22} {confidence:4.0%}  {status}\n"
+        time_s, label, confidence, status, value, others = decision
+        more = "".join(
+            f"  {name}: {_shown(d.label, d.value)} ({d.status})"
+            for name, d in (others or {}).items()
+        )
+        return f"{time_s:10.2f}  {_shown(label, value):<22} {confidence:4.0%}  {status}{more}\n"
 
     line = json_line if as_json else text_line
     return lambda decisions: "".join(map(line, decisions))

@@ -1,11 +1,21 @@
 """Commands for the workstation."""
 
+import functools
 from pathlib import Path
 
 import click
 
 import wearlet
-from wearlet.cli.common import PATH, echo_scores, echo_table, echo_variants, read_options
+from wearlet.cli.common import (
+    PATH,
+    Command,
+    echo_json,
+    echo_scores,
+    echo_table,
+    echo_variants,
+    json_option,
+    read_options,
+)
 
 data_option = click.option(
     "--data", type=PATH, required=True, help="<wearer>/<recording>.csv files."
@@ -13,17 +23,108 @@ data_option = click.option(
 seed_option = click.option("--seed", type=click.IntRange(0, 2**32), default=0, show_default=True)
 
 
+def start_options(command: Command) -> Command:
+    """Add the options for transfer, and pass them on as `start`."""
+
+    @click.option(
+        "--from",
+        "source",
+        metavar="RUN",
+        help="Start from this run, or from 'motion', the packaged model.",
+    )
+    @click.option(
+        "--strategy",
+        metavar="NAME",
+        help="head, last, progressive, by-depth, all or scratch.  [default: the best on held-out wearers]",
+    )
+    @click.option("--unlabelled", type=PATH, help="Further recordings, without labels.")
+    @click.option(
+        "--adapt",
+        metavar="NAME",
+        multiple=True,
+        help="axes, self-training, coral, mmd or adversarial.  [default: the first two]",
+    )
+    @functools.wraps(command)
+    def wrapper(
+        source: str | None,
+        strategy: str | None,
+        unlabelled: Path | None,
+        adapt: tuple[str, ...],
+        **rest: object,
+    ) -> None:
+        command(start=wearlet.StartFrom(source, strategy, unlabelled, adapt), **rest)
+
+    return wrapper
+
+
 @click.command()
 @click.argument("recipe")
 @data_option
 @click.option("--out", type=PATH, required=True, help="Folder for the run.")
 @seed_option
+@start_options
 @read_options
-def train(recipe: str, data: Path, out: Path, seed: int, options: "wearlet.ReadOptions") -> None:
+def train(
+    recipe: str,
+    data: Path,
+    out: Path,
+    seed: int,
+    start: "wearlet.StartFrom",
+    options: "wearlet.ReadOptions",
+) -> None:
     """Train a model. RECIPE is a built-in name or a TOML file."""
-    record = wearlet.train(recipe, data, out, seed=seed, options=options).record
+    record = wearlet.train(recipe, data, out, seed=seed, start=start, options=options).record
     click.echo(f"Trained '{record.recipe.name}' on {len(record.wearers)} wearers: {out}")
-    echo_scores(record.outputs[0].scores)
+    if errors := record.strategy_errors:
+        rows = [
+            (name, f"{error:.3f}", "chosen" * (name == record.strategy))
+            for name, error in errors.items()
+        ]
+        echo_table([("strategy", "error on held-out wearers", ""), *rows])
+        if record.strategy == "scratch" and len(errors) > 1:
+            click.echo(
+                "Negative transfer: every way of using the source did worse than starting afresh."
+            )
+    for output in record.outputs:
+        click.echo(f"{output.name}. " * (len(record.outputs) > 1), nl=False)
+        echo_scores(output.scores)
+
+
+@click.command()
+@click.argument("recipe")
+@data_option
+@click.option("--out", type=PATH, required=True, help="Folder for the run.")
+@click.option(
+    "--method", type=click.Choice(["contrast", "denoise"]), default="contrast", show_default=True
+)
+@seed_option
+@read_options
+def pretrain(
+    recipe: str, data: Path, out: Path, method: str, seed: int, options: "wearlet.ReadOptions"
+) -> None:
+    """Train an encoder on recordings without labels, for `train --from`."""
+    record = wearlet.pretrain(recipe, data, out, method=method, seed=seed, options=options).record
+    click.echo(f"Pretrained on {len(record.wearers)} wearers: {out}")
+
+
+@click.command()
+@click.argument("recipe")
+@click.argument("runs", nargs=-1, required=True)
+@data_option
+@json_option
+@read_options
+def rank(
+    recipe: str, runs: tuple[str, ...], data: Path, as_json: bool, options: "wearlet.ReadOptions"
+) -> None:
+    """Rank RUNS as sources for a dataset, without training. Higher is better."""
+    ranked = wearlet.rank(recipe, data, runs, options=options)
+    if as_json:
+        return echo_json([row._asdict() for row in ranked])
+    rows = [
+        (r.source, f"{r.h_score:.3f}", "no classes" if r.leep is None else f"{r.leep:.3f}")
+        for r in ranked
+    ]
+    return echo_table([("source", "H-score", "LEEP"), *rows])
 
 
 @click.command()
@@ -43,6 +144,7 @@ def export(run: Path, out: Path) -> None:
 @click.option("--folds", type=click.IntRange(2), default=3, show_default=True)
 @click.option("--leave-one-out", is_flag=True, help="A fold for each wearer.")
 @seed_option
+@start_options
 @read_options
 def evaluate(
     recipe: str,
@@ -50,12 +152,19 @@ def evaluate(
     out: Path,
     folds: int,
     leave_one_out: bool,
+    start: "wearlet.StartFrom",
     seed: int,
     options: "wearlet.ReadOptions",
 ) -> None:
     """Cross-validate by wearer, and write a report."""
     results = wearlet.evaluate(
-        recipe, data, out, folds=None if leave_one_out else folds, seed=seed, options=options
+        recipe,
+        data,
+        out,
+        folds=None if leave_one_out else folds,
+        seed=seed,
+        start=start,
+        options=options,
     )
     headline = results["headline"]
     rows = [("model", headline.replace("_", " "), "95% interval over wearers")]
@@ -75,4 +184,4 @@ def download(recipe: str, out: Path, url: str | None) -> None:
     click.echo(f"Data by {wearlet.download(recipe, out, url)}")
 
 
-COMMANDS = [train, export, evaluate, download]
+COMMANDS = [train, pretrain, rank, export, evaluate, download]

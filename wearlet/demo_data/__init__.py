@@ -1,7 +1,8 @@
 """The packaged shoulder recordings and model. NOTICE has their credit and licence."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from wearlet_edge.files.table import ArrayTable, Column
 from wearlet_edge.files.writing import signal_header, signal_text
 from wearlet_edge.recipe import load_recipe
 from wearlet_edge.signal.labels import Intervals, Segment
+
+if TYPE_CHECKING:
+    from wearlet_export.dataset import Dataset
 
 MODEL = Path(__file__).with_name("shoulder.wearlet")
 # The last id, fixed before any result was seen. The packaged model was trained without them.
@@ -43,13 +47,17 @@ def shoulder_recordings() -> Iterator[tuple[str, str, Recording]]:
         yield wearer, table.name, Recording(recipe, [("", table)])
 
 
-def train_model(out: Path) -> Bundle:
-    """Train and export without the demo's wearer. This is how the packaged model was made."""
+def training_data(without: Collection[str] = (WEARER,)) -> "Dataset":
+    """Return the recordings as a dataset; by default, those that the packaged model was trained on."""
     import_extra("torch", "train")
     from wearlet_export.dataset import build_dataset
 
-    dataset = build_dataset(load_recipe("shoulder"), shoulder_recordings()).without([WEARER])
-    return wearlet.export(wearlet.train("shoulder", dataset), out)
+    return build_dataset(load_recipe("shoulder"), shoulder_recordings()).without(without)
+
+
+def train_model(out: Path) -> Bundle:
+    """Train and export without the demo's wearer. This is how the packaged model was made."""
+    return wearlet.export(wearlet.train("shoulder", training_data()), out)
 
 
 def write_session(path: Path, wearer: str, from_s: float = 0, to_s: float = 1e6) -> list[Segment]:

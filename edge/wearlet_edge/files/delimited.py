@@ -139,7 +139,8 @@ class DelimitedTable:
             )
         self.columns = renamed(header or [Column("", None)] * layout.width, options, self.name)
         names = [canonical(column.name) for column in self.columns]
-        self._label = next((names.index(n) for n in ("label", "labels") if n in names), None)
+        label = canonical(options.label_column)
+        self._label = next((names.index(n) for n in (label, f"{label}s") if n in names), None)
         self._time = (
             [] if self._rate_hz else [names.index(n) for n in _TIME_NAMES if n in names][:1]
         )

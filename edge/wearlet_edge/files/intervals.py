@@ -7,7 +7,7 @@ import numpy as np
 
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.files.delimited import DelimitedFile
-from wearlet_edge.files.table import Column
+from wearlet_edge.files.table import Column, ReadOptions
 from wearlet_edge.files.timestamps import seconds_per_unit
 from wearlet_edge.names import canonical
 from wearlet_edge.signal.labels import Intervals
@@ -21,16 +21,19 @@ _NAMES = {
 OVERLAP_TOLERANCE_S = 0.1
 
 
-def read_intervals(path: Path, date_order: str | None) -> Intervals:
+def read_intervals(path: Path, options: ReadOptions) -> Intervals:
     """Read a label file. Without a header, its columns are start, end and label."""
-    file = DelimitedFile(path, date_order)
+    file = DelimitedFile(path, options.date_order)
     header = file.layout.header or [Column(name, None) for name in _NAMES][: file.layout.width]
     names = [canonical(column.name) for column in header]
     found = []
-    for wanted, spellings in _NAMES.items():
+    own = {} if options.label_column == "label" else {"label": (canonical(options.label_column),)}
+    for wanted, spellings in (_NAMES | own).items():
         found += [names.index(name) for name in spellings if name in names][:1]
         if len(found) <= list(_NAMES).index(wanted):
-            raise RecordingError(f"{path} has no '{wanted}' column; it needs start, end and label")
+            raise RecordingError(
+                f"{path} has no '{spellings[0]}' column; it needs start, end and label"
+            )
     stamps = file.stamp_reader(found[:2])
     times, labels, numbers = [], [], []
     for piece in file.pieces():

@@ -1,7 +1,7 @@
 """A recording of one or more files, opened for a recipe."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
@@ -168,7 +168,7 @@ def open_recording(
     files: Path | Sequence[tuple[str, Path]], recipe: Recipe, options: ReadOptions | None = None
 ) -> Recording:
     """Open a file, a folder with a file per sensor, or several of them, each with a name or ""."""
-    options = options or ReadOptions()
+    options = replace(options or ReadOptions(), label_column=recipe.label_column)
     named = [("", files)] if isinstance(files, Path) else files
     tables, passed_over = [], []
     for prefix, path in named:
@@ -183,7 +183,7 @@ def open_recording(
     if not tables:
         raise RecordingError(passed_over[0] if passed_over else f"{named[0][1]} holds no recording")
     label_file = options.labels or _label_file(named[0][1])
-    labels = read_intervals(Path(label_file), options.date_order) if label_file else None
+    labels = read_intervals(Path(label_file), options) if label_file else None
     try:
         return Recording(recipe, tables, labels)
     except RecordingError as error:

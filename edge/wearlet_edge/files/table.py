@@ -27,6 +27,7 @@ class ReadOptions:
     rate_hz: float | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     labels: Path | str | None = None
+    label_column: str = "label"  # set from the recipe
 
     def __post_init__(self) -> None:
         if self.rate_hz is not None and not 0 < self.rate_hz < np.inf:

@@ -1,8 +1,9 @@
 """Decisions, one at a time and in bulk."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,21 +16,49 @@ STATUSES: tuple[Status, ...] = ("ok", "unsure", "bad_signal")
 
 
 class Decision(NamedTuple):
-    """`time` is the window's end (for beats, the beat) in seconds on the source's clock."""
+    """`time` is the window's end (for beats, the beat) in seconds on the source's clock.
+
+    Of several outputs it gives the first, and `outputs` the others by name.
+    """
 
     time: float
     label: str | None
     confidence: float
     status: Status
     value: float | None = None
+    outputs: "dict[str, Decision] | None" = None
 
-    def as_dict(self) -> dict[str, float | str | None]:
+    def as_dict(self) -> dict[str, Any]:
         """Return it as MQTT and the HTTP API give it; a value recipe has `value` too."""
-        fields = self._asdict() | {
+        fields = {
             "time": round(self.time, 4),
+            "label": self.label,
             "confidence": round(self.confidence, 4),
+            "status": self.status,
         }
-        return {key: field for key, field in fields.items() if key != "value" or self.label is None}
+        others = {name: decision.as_dict() for name, decision in (self.outputs or {}).items()}
+        return (
+            fields
+            | ({} if self.label else {"value": self.value})
+            | ({"outputs": others} if others else {})
+        )
+
+    def shifted(self, offset_s: float) -> "Decision":
+        """Return it on another clock."""
+        others = self.outputs and {name: d.shifted(offset_s) for name, d in self.outputs.items()}
+        return Decision(
+            self.time + offset_s, self.label, self.confidence, self.status, self.value, others
+        )
+
+    def as_row(self) -> tuple[object, ...]:
+        """Return it as the database holds it."""
+        return *self[:-1], self.outputs and json.dumps(self.outputs)
+
+    @classmethod
+    def from_row(cls, row: Sequence[Any]) -> "Decision":
+        """Undo `as_row`."""
+        others = row[-1] and {name: cls._make(own) for name, own in json.loads(row[-1]).items()}
+        return cls._make([*row[:-1], others])
 
 
 @dataclass(frozen=True)
@@ -40,6 +69,7 @@ class Decisions:
     classes: tuple[str, ...]
     outcome: Outcome
     bad: NDArray[np.bool_]
+    outputs: "dict[str, Decisions]" = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -48,7 +78,11 @@ class Decisions:
         none = np.full(len(self), None)
         values = none if self.classes else np.where(self.bad, none, self.value).tolist()
         columns = self.time.tolist(), self.label, self.confidence.tolist(), self.status, values
-        return map(Decision._make, zip(*columns, strict=True))
+        rows = zip(*self.outputs.values(), strict=True)
+        others = (
+            [dict(zip(self.outputs, row, strict=True)) for row in rows] if self.outputs else none
+        )
+        return map(Decision._make, zip(*columns, others, strict=True))
 
     @property
     def label(self) -> np.ndarray:

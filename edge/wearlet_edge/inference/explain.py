@@ -19,8 +19,9 @@ BEAT_CHANNEL_NAMES = (
     "difference from the usual beat",
     "interval against recent ones",
     "next interval",
-    "interval against usual ones",
     "interval against the last",
+    "irregularity",
+    "interval",
 )
 OCCLUDED_STRETCHES = 12
 DECISIONS_PER_CLASS = 24

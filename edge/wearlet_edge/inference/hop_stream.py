@@ -2,6 +2,8 @@
 
 import sys
 from collections import deque
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from math import ceil
@@ -42,7 +44,7 @@ class HopStream(Stream):
     # Beyond 30 attributes, Python falls back to a slower way of looking them up.
     __slots__ = (
         "_bad_until", "_faulty_repeats", "_first_end_s", "_history", "_hop_s", "_hop_shape",
-        "_hops", "_in_step", "_judge_every", "_leveller", "_mark_repeats", "_next_look", "_raw",
+        "_hops", "_in_step", "_judge_every", "_leveller", "_mark_repeats", "_next_look", "_others", "_raw",
         "_repeats", "_ring", "_scorer", "_smoothing", "_stepper", "_streak", "_turns",
         "_window_hops",
     )  # fmt: skip
@@ -93,9 +95,10 @@ class HopStream(Stream):
             kernel[::-1][back * per_hop :][:frames] += 1 / frames / windows
         return kernel
 
-    def use(self, head: Head) -> None:
-        super().use(head)
+    def use(self, head: Head, others: Mapping[str, Head]) -> None:
+        super().use(head, others)
         self._scorer = Scorer(head)
+        self._others = {name: Scorer(other, self._scorer) for name, other in others.items()}
 
     def push(self, samples: ArrayLike, time_s: ArrayLike | None = None) -> list[Decision]:
         if (
@@ -174,7 +177,8 @@ class HopStream(Stream):
         time_s = self._first_end_s + hops * self._hop_s
         if (hops >= self._next_look or hops < self._bad_until) and self._looks_bad():
             self._streak = 0
-            return [Decision(time_s, None, 0.0, "bad_signal")]
+            bad = Decision(time_s, None, 0.0, "bad_signal")
+            return [bad._replace(outputs=dict.fromkeys(self._others, bad) or None)]
         streak, scorer = self._streak, self._scorer
         self._streak = streak + 1
         if streak < self._smoothing - 1:
@@ -182,6 +186,11 @@ class HopStream(Stream):
         kernel.dot(self._ring, scorer.embedding)
         if not streak % self._judge_every:
             scorer.judge()
+            for other in self._others.values():
+                other.judge()
+        if self._others:
+            others = {name: other.decide(time_s) for name, other in self._others.items()}
+            return [Decision(*scorer.decide(time_s)[:-1], others)]
         return [scorer.decide(time_s)]
 
     def _looks_bad(self) -> bool:
@@ -260,8 +269,11 @@ class HopStream(Stream):
         time_s = (
             self._first_end_s + np.arange(self._hops - len(bad) + 1, self._hops + 1) * self._hop_s
         )
-        outcome = apply_in_order(
-            self.head, embeddings, streaks, self._judge_every, self._scorer.distance
-        )
-        self._scorer.distance = float(outcome.distance[-1]) if len(bad) else 0.0
-        return Decisions(time_s, self.head.classes, outcome, bad)
+
+        def decided(head: Head, scorer: Scorer) -> Decisions:
+            outcome = apply_in_order(head, embeddings, streaks, self._judge_every, scorer.distance)
+            scorer.distance = float(outcome.distance[-1]) if len(bad) else 0.0
+            return Decisions(time_s, head.classes, outcome, bad)
+
+        others = {name: decided(self.others[name], scorer) for name, scorer in self._others.items()}
+        return replace(decided(self.head, self._scorer), outputs=others)

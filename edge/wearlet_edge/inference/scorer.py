@@ -7,17 +7,23 @@ import numpy as np
 
 from wearlet_calibrate.head import Head
 from wearlet_edge.inference.decisions import Decision
+from wearlet_edge.signal.samples import Signal
 
 _new = tuple.__new__  # skips the named tuple's constructor, which is written in Python
 _LARGEST_LOGIT = 700.0
 
 
 class Scorer:
-    """Fill `embedding`, call `judge` when its familiarity is due, then `decide`."""
+    """Fill `embedding`, call `judge` when its familiarity is due, then `decide`.
 
-    def __init__(self, head: Head, distance: float = 0.0) -> None:
-        self.distance = distance
-        self._with_one = np.ones(len(head.matrix), np.float32)
+    One that is `sharing` another's embedding needs no filling of its own.
+    """
+
+    def __init__(self, head: Head, sharing: "Scorer | None" = None) -> None:
+        self.distance = 0.0
+        self._with_one: Signal = (
+            sharing._with_one if sharing else np.ones(len(head.matrix), np.float32)
+        )
         self.embedding = self._with_one[:-1]
         self._classes, self._boosts, self._trust = head.classes, head.boosts, head.trust
         self._least_confidence = head.least_confidence
@@ -50,4 +56,4 @@ class Scorer:
             slope, offset = self._trust
             value, confidence = scores[0], 0.5 + 0.5 * tanh((slope * self.distance + offset) / 2)
         sure = confidence >= self._least_confidence and self.distance <= 1
-        return _new(Decision, (time_s, label, confidence, "ok" if sure else "unsure", value))
+        return _new(Decision, (time_s, label, confidence, "ok" if sure else "unsure", value, None))

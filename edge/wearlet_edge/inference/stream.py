@@ -2,6 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -25,13 +26,14 @@ log = logging.getLogger("wearlet")
 
 
 class StreamParts(NamedTuple):
-    """What a stream is made of. `source` names it in messages."""
+    """What a stream is made of. `source` names it in messages; `others` decide further outputs."""
 
     manifest: Manifest
     encoder: Encoder
     head: Head
     source: str
     report: QualityReport
+    others: Mapping[str, Head]
 
 
 class Stream(ABC):
@@ -45,11 +47,11 @@ class Stream(ABC):
         self._spread = np.array(parts.manifest.profile.spread, np.float32)
         self._scale = ScaleCheck(self._recipe, parts.source, parts.manifest.profile)
         self._intake: Intake | None = None
-        self.use(parts.head)
+        self.use(parts.head, parts.others)
 
-    def use(self, head: Head) -> None:
-        """Decide with another head from the next window on."""
-        self.head = head
+    def use(self, head: Head, others: Mapping[str, Head]) -> None:
+        """Decide with other heads from the next window on."""
+        self.head, self.others = head, others
 
     def push(self, samples: ArrayLike, time_s: ArrayLike | None = None) -> list[Decision]:
         """Take [time, channel] in the recipe's order and units; return the decisions now due.

@@ -174,7 +174,7 @@ async def _history(request: web.Request, desk: Desk) -> web.Response:
             query.until,
             waiting[0][1] if waiting else math.inf,
         )
-        fresh = (Decision._make(row[3:]) for row in waiting if since_s <= row[3] < query.until)
+        fresh = (Decision.from_row(row[3:]) for row in waiting if since_s <= row[3] < query.until)
         return _timeline(list(history.bouts(chain(stored, fresh))))
 
     return web.json_response(await desk.work(summary))

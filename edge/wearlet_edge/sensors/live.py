@@ -57,7 +57,7 @@ class LiveSource:
     def shown(self, decisions: list[Decision]) -> list[Decision]:
         """Move decisions from the links' steady clock to the one that users see."""
         offset_s = self.links[0].radio.shown_s(0.0)
-        return [Decision(each[0] + offset_s, *each[1:]) for each in decisions]
+        return [each.shifted(offset_s) for each in decisions]
 
     async def run(
         self,

@@ -117,7 +117,7 @@ class Publisher:
                 rows = self._next_rows(session, verify=not retained)
                 wanted |= self._retained(session)
                 topic = f"{self._topic(session)}/decision"
-                payloads = [json.dumps(Decision._make(row[3:]).as_dict()) for row in rows]
+                payloads = [json.dumps(Decision.from_row(row[3:]).as_dict()) for row in rows]
                 self._deliver(
                     client, [client.publish(topic, payload, qos=1) for payload in payloads]
                 )

@@ -48,6 +48,7 @@ class Loaded(NamedTuple):
     personaliser: Personaliser
     state: str
     head: Head
+    others: dict[str, Head]
 
     @property
     def runtime(self) -> Runtime:
@@ -58,7 +59,9 @@ class Loaded(NamedTuple):
     def of(cls, personaliser: Personaliser) -> "Loaded":
         """Read the wearer's head."""
         with personaliser.store.database.transaction():
-            return cls(personaliser, personaliser.state(), personaliser.head())
+            return cls(
+                personaliser, personaliser.state(), personaliser.head(), personaliser.other_heads()
+            )
 
 
 class Models:
@@ -109,7 +112,7 @@ class Session:
 
     def _new_stream(self, live: LiveSource) -> None:
         runtime = self.loaded.runtime
-        self.stream = runtime.stream(self.loaded.head, live.name, live.report)
+        self.stream = runtime.stream(self.loaded.head, live.name, live.report, self.loaded.others)
         self.drift = DriftWatch(runtime.recipe.hop_s)
         self._header = signal_header(runtime.recipe) if self._keep_signal else ""
         self._joining = True
@@ -118,8 +121,9 @@ class Session:
         """Take up a new head or model, without dropping the links unless the signal must change."""
         old, self.loaded = self.loaded, loaded
         if loaded.runtime is old.runtime:
+            if loaded.state != old.state or loaded.others:
+                self.stream.use(loaded.head, loaded.others)
             if loaded.state != old.state:
-                self.stream.use(loaded.head)
                 self.drift = DriftWatch(loaded.runtime.recipe.hop_s)
                 self.note("calibration", "taken up")
             return

@@ -38,6 +38,7 @@ CREATE TABLE decisions (
     wearer INTEGER NOT NULL REFERENCES wearers ON DELETE CASCADE,
     number INTEGER NOT NULL, served_s INTEGER NOT NULL,
     time_s REAL NOT NULL, label TEXT, confidence REAL NOT NULL, status TEXT NOT NULL, value REAL,
+    outputs TEXT,
     PRIMARY KEY (wearer, number)) WITHOUT ROWID;
 CREATE TABLE events (
     wearer INTEGER NOT NULL REFERENCES wearers ON DELETE CASCADE,

@@ -60,7 +60,7 @@ def decisions(
     below: float = np.inf,
 ) -> Iterator[Decision]:
     """Give a wearer's decisions in the order in which they were made, numbered `below` if given."""
-    return map(Decision._make, _rows(store, wearer, "decisions", since_s, until_s, below))
+    return map(Decision.from_row, _rows(store, wearer, "decisions", since_s, until_s, below))
 
 
 def bouts(made: Iterable[Decision]) -> Iterator[Bout]:
@@ -72,7 +72,7 @@ def bouts(made: Iterable[Decision]) -> Iterator[Bout]:
         value = total / count if name == "value" and has_value else None
         return Bout(start_s, end_s, name, count, confidence / count, value)
 
-    for time_s, label, own_confidence, status, value in made:
+    for time_s, label, own_confidence, status, value, _ in made:
         own_name = (label or "value") if status == "ok" else status
         step_s, last_step_s = time_s - end_s, step_s
         usual = 0 <= step_s <= BOUT_GAP_S or abs(step_s - last_step_s) < 0.01 * step_s
@@ -101,6 +101,11 @@ def _rounded(value: float | None) -> float | None:
     return None if value is None else float(f"{value:.6g}")
 
 
+def _others(decision: Decision) -> str:
+    others = (decision.outputs or {}).items()
+    return "; ".join(f"{name}: {d.label or _rounded(d.value)} ({d.status})" for name, d in others)
+
+
 def history_csv(
     store: WearerStore, wearer: str, kind: Kind, since_s: float = -np.inf, until_s: float = np.inf
 ) -> Iterator[str]:
@@ -118,9 +123,9 @@ def history_csv(
         return
     made = decisions(store, wearer, since_s, until_s)
     if kind == "decisions":
-        yield "time,label,confidence,status,value\n"
+        yield "time,label,confidence,status,value,outputs\n"
         rows = (
-            (_iso(d.time), d.label, round(d.confidence, 4), d.status, _rounded(d.value))
+            (_iso(d.time), d.label, round(d.confidence, 4), d.status, _rounded(d.value), _others(d))
             for d in made
         )
     elif kind == "bouts":

@@ -55,7 +55,7 @@ class Journal:
 
     def add_decisions(self, decisions: Iterable[Decision]) -> None:
         """Note decisions."""
-        self._add("decisions", decisions)
+        self._add("decisions", map(Decision.as_row, decisions))
 
     def add_event(self, subject: str, state: str, detail: str = "") -> None:
         """Note what happened to a link, the model or the calibration."""

@@ -87,6 +87,13 @@ class Personaliser:
                 return self.runtime.head
             return self.store.cached_head(self.wearer, self._task, key) or self._fit()
 
+    def other_heads(self) -> dict[str, Head]:
+        """Return the wearer's head for each further output."""
+        return {
+            name: Personaliser(other, self.store, self.wearer).head()
+            for name, other in self.runtime.others.items()
+        }
+
     def examples(self) -> list[Embedded]:
         """Return the takes in use, embedded."""
         with self.store.database.transaction():

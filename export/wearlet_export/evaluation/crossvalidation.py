@@ -3,7 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from wearlet_calibrate.head import Head
@@ -20,8 +20,10 @@ from wearlet_export.evaluation.forest import Forest
 from wearlet_export.evaluation.scoring import score_head
 from wearlet_export.evaluation.summary import FoldResult, WearerResult, summarise
 from wearlet_export.exporting import export
+from wearlet_export.lineage import Lineage
 from wearlet_export.protocol import split_wearer, usual_seconds
-from wearlet_export.training import Start, train
+from wearlet_export.start import Start
+from wearlet_export.training import train
 
 CURVE_SHARES = (0.125, 0.3, 0.5, 0.75, 1.0)
 
@@ -85,25 +87,49 @@ def cross_validate(
     dataset: Dataset, folds: int | None, seed: int, start: Start, progress: bool
 ) -> dict[str, Any]:
     """Return the report's data. `folds=None` leaves one wearer out at a time."""
-    groups = deal(dataset.wearers, folds or len(dataset.wearers))
-    if len(groups) < 2 or len(dataset.wearers) - len(groups[0]) < 2:
+    seen = start.lineage.seen(dataset)
+    if seen:
+        log.warning(
+            "The source has seen %s, by name or by recording: trained on, but never scored",
+            ", ".join(seen),
+        )
+    groups = deal(dataset.without(seen).wearers, folds or len(dataset.wearers))
+    if not groups:
+        raise RecordingError(
+            "the source has seen every wearer. If they are other people, rename their folders"
+        )
+    if len(dataset.wearers) - len(groups[0]) < 2:
         raise RecordingError(
             f"{len(dataset.wearers)} wearer(s) in {len(groups)} fold(s) leave under two to train on. "
             "Evaluation needs three wearers or more"
         )
-    results = []
+    results: list[list[FoldResult]] = [[] for _ in dataset.views()]
     for number, held_out in enumerate(groups, 1):
         log.info("Fold %d of %d: holding out %d wearer(s)", number, len(groups), len(held_out))
-        training = dataset.without(held_out)
-        run = train(training, seed, start, progress)
+        training, unlabelled = dataset.without(held_out), start.unlabelled
+        if unlabelled:
+            unlabelled = unlabelled.without(Lineage.of(dataset.only(held_out)).seen(unlabelled))
+        run = train(
+            training,
+            seed,
+            replace(start, unlabelled=unlabelled if unlabelled and unlabelled.wearers else None),
+            progress,
+        )
         bundle = export(run)
         # Timing noise must not choose what is scored: LiteRT where there is one, and int8 if sound.
         variants = sorted(bundle.manifest.variants, key=lambda variant: variant.engine == LITERT)
-        by_precision = {variant.precision: Runtime(bundle, variant.name) for variant in variants}
-        runtime = by_precision.get("int8", by_precision["float"])
-        runtime = runtime if runtime.variant.sound else by_precision["float"]
-        forest = Forest(Corpus.of(training, run.record.profile), seed, run.record.smoothing)
-        fold = _Fold(runtime, by_precision, forest)
-        wearers = [_score_wearer(fold, name, dataset.wearers[name]) for name in held_out]
-        results.append(FoldResult(run.record, held_out, runtime, [w for w in wearers if w]))
-    return summarise(dataset, results, seed)
+        for output, view in enumerate(dataset.views()):
+            by_precision = {v.precision: Runtime(bundle, v.name, output) for v in variants}
+            runtime = by_precision.get("int8", by_precision["float"])
+            runtime = runtime if runtime.variant.sound else by_precision["float"]
+            forest = Forest(
+                Corpus.of(view.without(held_out), run.record.profile), seed, run.record.smoothing
+            )
+            fold = _Fold(runtime, by_precision, forest)
+            wearers = [_score_wearer(fold, name, view.wearers[name]) for name in held_out]
+            results[output].append(
+                FoldResult(run.record, held_out, runtime, [w for w in wearers if w])
+            )
+    facts: dict[str, Any] = {"seen_by_source": seen}
+    first, *others = (summarise(dataset, own, seed) | facts for own in results)
+    return first | {"outputs": {other["recipe"]["label_column"]: other for other in others}}

@@ -41,5 +41,14 @@ def write_report(results: dict[str, Any], folder: Path) -> None:
     )
     environment.filters["number"] = _number
     environment.filters["named"] = lambda key: TITLES.get(key, key.replace("_", " ").capitalize())
-    page = environment.get_template("report.html").render(results, plots=draw_plots(results))
-    write_atomically(folder / "report.html", page.encode())
+    # Numbered, since an output's name is the user's text and no file name.
+    further = {
+        f"report-{number}.html": own for number, own in enumerate(results["outputs"].values(), 2)
+    }
+    pages = {"report.html": results} | further
+    links = {name: own["recipe"]["label_column"] for name, own in pages.items()} if further else {}
+    for name, own in pages.items():
+        page = environment.get_template("report.html").render(
+            own, plots=draw_plots(own), links=links
+        )
+        write_atomically(folder / name, page.encode())

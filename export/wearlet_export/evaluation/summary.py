@@ -101,7 +101,7 @@ def summarise(dataset: Dataset, folds: Sequence[FoldResult], seed: int) -> dict[
     wearers = [by_name[name] for name in in_order(by_name)]
     if not wearers:
         raise RecordingError("no wearer has enough labelled signal to be scored")
-    recipe, models = folds[0].record.recipe, list(wearers[0].scored)
+    recipe, models = folds[0].runtime.recipe, list(wearers[0].scored)
     headline = "accuracy" if recipe.output == "class" else "mae"
     rows = {w.name: {model: figures(scored) for model, scored in w.scored.items()} for w in wearers}
 
@@ -150,6 +150,8 @@ def summarise(dataset: Dataset, folds: Sequence[FoldResult], seed: int) -> dict[
             {
                 "held_out": fold.held_out,
                 "trained_on": fold.record.wearers,
+                "strategy": fold.record.strategy,
+                "strategy_errors": fold.record.strategy_errors,
                 "variant": fold.runtime.variant.name,
                 "smoothing": fold.record.smoothing,
                 "tuning": msgspec.to_builtins(fold.runtime.population.tuning),

@@ -65,6 +65,8 @@ export function show(state) {
   setText("#status", decision ? BADGES[decision.status] : `✕ ${state ? LINKS[down?.state] ?? "Waiting for signal" : "No gateway"}`);
   setText("#label", decision ? named(decision) : "No current decision");
   setText("#hint", decision ? hint(state) : state?.problem || (down?.state === "lost" ? down.detail : ""));
+  const others = Object.entries(decision?.outputs ?? {});
+  setText("#others", others.map(([name, own]) => `${spoken(name)}: ${named(own)}${own.status === "unsure" ? " (unsure)" : ""}`).join(", "));
   $("#confidence").hidden = !decision || decision.status === "bad_signal";
   $("#confidence meter").value = decision?.confidence ?? 0;
   setText("#confidence span", `${percent(decision?.confidence ?? 0)} confidence`);

@@ -1,0 +1,1 @@
+"""A good model from a small study: other runs, unlabelled signal, other placements."""

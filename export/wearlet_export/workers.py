@@ -1,0 +1,43 @@
+"""Train several small networks side by side, under one progress bar."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
+
+import torch
+from tqdm import tqdm
+
+
+@contextmanager
+def workers(
+    steps: int, own_module: bool, progress: bool
+) -> Iterator[tuple[ThreadPoolExecutor, Callable[[], None]]]:
+    """Give a pool, and what each training calls after a step. On the way out, trainings stop.
+
+    These networks are too small to share among cores, so each core trains one of its own. That
+    also makes the result independent of the number of cores. A user's module may draw on torch's
+    shared random state, so those train in turn.
+    """
+    threads, stopped = torch.get_num_threads(), Event()
+    torch.set_num_threads(threads if own_module else 1)
+
+    def tick() -> None:
+        if stopped.is_set():
+            raise InterruptedError
+        with bar.get_lock():
+            bar.update()
+
+    with (
+        torch.random.fork_rng(),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+        tqdm(
+            total=steps, desc="Training", unit="step", disable=not progress, mininterval=0.5
+        ) as bar,
+        ThreadPoolExecutor(1 if own_module else threads) as pool,
+    ):
+        try:
+            yield pool, tick
+        finally:
+            stopped.set()
+            torch.set_num_threads(threads)
