@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Sequence
-from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -13,15 +12,18 @@ from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.beats import BeatDetector
 from wearlet_edge.signal.samples import Signal
 
-# The shape, its difference from the wearer's usual beat, and five measures of its rhythm.
-BEAT_CHANNELS = 7
+# The shape, its difference from the wearer's usual beat, and four interval ratios.
+BEAT_CHANNELS = 6
 SHARE_BEFORE_BEAT = 0.45
 # A beat is decided when the next one is known, or after this long without it.
 LONGEST_INTERVAL_S = 2.5
 # With no beat for this long, the silence itself is reported.
 SILENCE_S = 4.0
 RECENT_BEATS = 16
+USUAL_BEATS = 240
 SHAPE_MEMORY_BEATS = 32
+# The slower intervals are the usual ones: early beats may be the majority for a while.
+USUAL_QUANTILE = 0.75
 
 
 class Beats(NamedTuple):
@@ -50,7 +52,7 @@ class BeatCutter:
         self._waiting: deque[int] = deque(known or ())
         self._previous: int | None = None
         self._last_event = 0
-        self._intervals: deque[int] = deque(maxlen=RECENT_BEATS)
+        self._intervals: deque[int] = deque(maxlen=USUAL_BEATS)
         self._shapes = np.zeros((SHAPE_MEMORY_BEATS, recipe.window), np.float32)
         self._sizes: deque[float] = deque(maxlen=SHAPE_MEMORY_BEATS)
         self._count = 0
@@ -110,16 +112,10 @@ class BeatCutter:
         if before is not None and before <= LONGEST_INTERVAL_S * self._rate_hz:
             self._intervals.append(max(before, 1))
         intervals = list(self._intervals) or [after or round(self._rate_hz)]
-        recent, latest, earlier = median(intervals), intervals[-1], intervals[-2:][0]
-        # In a rhythm that is irregular throughout, an early beat means nothing.
-        unrest = median([max(a, b) / min(a, b) for a, b in pairwise(intervals)] or [1])
-        ratios = [
-            latest / recent,
-            (after or recent) / latest,
-            latest / earlier,
-            unrest,
-            latest / self._rate_hz,
-        ]
+        recent = median(intervals[-RECENT_BEATS:])
+        usual = sorted(intervals)[int(USUAL_QUANTILE * len(intervals))]
+        latest, earlier = intervals[-1], intervals[-2:][0]
+        ratios = [latest / recent, (after or recent) / latest, latest / usual, latest / earlier]
         window = np.empty((self._length, BEAT_CHANNELS), np.float32)
         window[:, 0] = shape / size
         window[:, 1] = (shape - usual_shape) / size
