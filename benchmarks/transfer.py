@@ -65,7 +65,8 @@ def show(rows, base, ceiling=None):
         top = np.mean([row[ceiling] for row in rows]) if ceiling else 100
         seeds = ", ".join(f"{row[name]:.1f}" for row in rows)
         print(
-            f"{name}: {own:.1f} ({seeds}); {(own - floor) / (top - floor):.0%} of the {'gap' if ceiling else 'errors'}",
+            f"{name}: {own:.1f} ({seeds}); "
+            f"{(own - floor) / (top - floor):.0%} of the {'gap' if ceiling else 'errors'}",
             flush=True,
         )
 
@@ -210,9 +211,8 @@ def ranking(bench):
             ]
         )
     print(
-        "rank correlation with accuracy, head only / by depth: H-score {:.2f} / {:.2f}, LEEP {:.2f} / {:.2f}".format(
-            *np.mean(correlations, axis=0)
-        )
+        "rank correlation with accuracy, head only / by depth: "
+        "H-score {:.2f} / {:.2f}, LEEP {:.2f} / {:.2f}".format(*np.mean(correlations, axis=0))
     )
 
 

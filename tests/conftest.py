@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import wearlet
+import wearlet_edge.fleet  # noqa: F401  (before any test imports Flower)
 from tests.helpers import quick, write_csv
 from wearlet import demo_data
 

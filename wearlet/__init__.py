@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import wearlet_edge  # noqa: F401  (turns onnxruntime's telemetry off)
 
 if TYPE_CHECKING:
+    from wearlet import fleet as fleet
     from wearlet.benchmarking import bench as bench
     from wearlet.benchmarking import compare_benches as compare_benches
     from wearlet.benchmarking import join_power_log as join_power_log
@@ -62,11 +63,13 @@ _HOMES = {
     "wearlet_edge.wearers.personal": ("Calibration",),
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
-__all__ = sorted(_HOME_OF)
+__all__ = sorted([*_HOME_OF, "fleet"])
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "fleet":
+            return importlib.import_module("wearlet.fleet")
         if name not in _HOME_OF:
             raise AttributeError(f"module 'wearlet' has no attribute '{name}'")
         return getattr(importlib.import_module(_HOME_OF[name]), name)

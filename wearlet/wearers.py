@@ -51,6 +51,18 @@ class Wearers:
         """Add the wearer in an exported file, and return their name."""
         return import_wearer(self._store, Path(path), name)
 
+    def opted_in(self) -> list[str]:
+        """Return those who take part in a fleet."""
+        return self._store.opted_in()
+
+    def opt_in(self, wearer: str) -> None:
+        """Let a wearer's calibration count in a fleet's rounds."""
+        self._store.opt(wearer, into=True)
+
+    def opt_out(self, wearer: str) -> None:
+        """Keep a wearer out of all later rounds."""
+        self._store.opt(wearer, into=False)
+
     def forget(self, wearer: str) -> None:
         """Delete all that is stored of a wearer."""
         self._store.forget(wearer)

@@ -47,11 +47,30 @@ def _mistakes(head: Head, judged: Sequence[Take]) -> dict[tuple[str, str], float
     return {pair: count / totals[pair[0]] for pair, count in wrong.items()}
 
 
-def _score(head: Head, judged: Sequence[Take]) -> float:
+def score_on(head: Head, judged: Sequence[Take]) -> float:
+    """Return the mean recall over classes or, for a value, the mean error."""
     if head.classes:
         return 1 - sum(_mistakes(head, judged).values()) / len({take.label for take in judged})
     errors = [head.apply(take.embeddings).scores[:, 0] - np.asarray(take.values) for take in judged]
     return float(np.abs(np.concatenate(errors)).mean())
+
+
+def _no_worse(population: Population, before: float, after: float) -> bool:
+    if population.classes:
+        return after >= before - ACCURACY_TOLERANCE
+    return after <= before + ERROR_TOLERANCE * max(before, population.tuning.value_noise)
+
+
+def suits(old: Population, new: Population, takes: Sequence[Take]) -> bool:
+    """Tell whether a wearer is no worse off with a new population: on it alone, and personalised."""
+    parts = [take.split_in_time(old.tuning.overlap) for take in takes]
+    early = [part[0] if part else take for take, part in zip(takes, parts, strict=True)]
+    trials = [([], takes), (early, [part[1] for part in parts if part])]
+    return all(
+        _no_worse(old, *(score_on(fit_head(each, taught), judged) for each in (old, new)))
+        for taught, judged in trials
+        if judged
+    )
 
 
 def judge(
@@ -75,12 +94,11 @@ def judge(
     judged = [part[1] for part in parts if part]
     old_head = fit_head(population, early[: len(old)], blend_for(population, old))
     new_head = fit_head(population, early, blend_for(population, takes))
-    before, after = _score(old_head, judged), _score(new_head, judged)
+    before, after = score_on(old_head, judged), score_on(new_head, judged)
+    adopted = _no_worse(population, before, after)
     if population.classes:
-        adopted = after >= before - ACCURACY_TOLERANCE
         change = f"accuracy went from {before:.0%} to {after:.0%}"
     else:
-        adopted = after <= before + ERROR_TOLERANCE * max(before, population.tuning.value_noise)
         change = f"the mean error went from {before:.3g} to {after:.3g}"
     adopted = adopted or all(take.insisted for take in kept)
     reason = f"on the end of each take, held out, {change}"

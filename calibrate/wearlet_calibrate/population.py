@@ -50,9 +50,10 @@ class Trust:
 class Tuning:
     """Everything that depends on the task, as chosen on held-out wearers.
 
-    `complete` is for takes of every class but the `rare_classes`, `partial` for some, `cautious` for very short ones.
-    `overlap` is how many later windows share samples with a window. `twin_distance` is how close
-    two takes of one class usually are, and `value_noise` a value head's usual error.
+    `complete` is for takes of every class but the `rare_classes`, `partial` for some, and
+    `cautious` for very short ones. `overlap` is how many later windows share samples with a window.
+    `twin_distance` is how close two takes of one class usually are, and `value_noise` a value
+    head's usual error.
     """
 
     overlap: int = 0

@@ -103,6 +103,11 @@ class Bundle:
                 zipped.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
         write_atomically(path, archive.getvalue())
 
+    def with_population(self, population: Population, wearer_count: int) -> "Bundle":
+        """Return the same encoder with another population for its first output."""
+        manifest = msgspec.structs.replace(self.manifest, wearer_count=wearer_count)
+        return Bundle(manifest, self.graphs, [population, *self.populations[1:]])
+
     def choose(self, engine: str | None = None) -> Variant:
         """Return the fastest sound variant that is installed, of one engine or name if given."""
         variants = self.manifest.variants

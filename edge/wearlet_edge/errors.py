@@ -30,6 +30,10 @@ class WearerError(WearletError):
     """A wearer is unknown, or their stored data cannot be used."""
 
 
+class FleetError(WearletError):
+    """A fleet's round cannot be held or joined."""
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import a module that needs one of wearlet's extras, or say how to install that."""
     try:

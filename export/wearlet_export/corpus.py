@@ -54,7 +54,8 @@ class Corpus:
         counts = [len(indices) for indices in kept]
         if not sum(counts):
             raise RecordingError(
-                f"no window of {recipe.window_s:g} s has one label throughout. Add a '{recipe.label_column}' "
+                f"no window of {recipe.window_s:g} s has one label throughout. "
+                f"Add a '{recipe.label_column}' "
                 "column or a file of intervals, or shorten window_s"
             )
         targets = np.concatenate([cut.targets[i] for (_, cut), i in zip(cuts, kept, strict=True)])

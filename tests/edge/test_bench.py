@@ -67,7 +67,8 @@ def test_a_pi_5s_rails_are_paired_by_name(tmp_path, monkeypatch):
     (tmp_path / "vcgencmd").write_text(
         '#!/bin/sh\n[ "$1" = get_throttled ] && echo throttled=0x50001 && exit\ncat <<END\n'
         "   3V3_SYS_A current(1)=0.10000000A\n  VDD_CORE_A current(7)=2.00000000A\n"
-        "  VDD_CORE_V volt(9)=0.90000000V\n   3V3_SYS_V volt(15)=3.30000000V\n     EXT5V_V volt(24)=5.1V\nEND\n"
+        "  VDD_CORE_V volt(9)=0.90000000V\n"
+        "   3V3_SYS_V volt(15)=3.30000000V\n     EXT5V_V volt(24)=5.1V\nEND\n"
     )
     (tmp_path / "vcgencmd").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")

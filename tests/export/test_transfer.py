@@ -72,7 +72,8 @@ def test_the_command_starts_from_the_packaged_model_at_another_rate_with_fewer_c
     cli, study, tmp_path, exercises
 ):
     (tmp_path / "r.toml").write_text(
-        'name = "r"\nrate_hz = 25\nwindow_s = 4\nhop_s = 1\n[channels]\nacc_x = "g"\nacc_y = "g"\nacc_z = "g"\n[training]\nsteps = 30\n'
+        'name = "r"\nrate_hz = 25\nwindow_s = 4\nhop_s = 1\n'
+        '[channels]\nacc_x = "g"\nacc_y = "g"\nacc_z = "g"\n[training]\nsteps = 30\n'
     )
     done = cli(
         "train",

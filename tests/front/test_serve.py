@@ -166,7 +166,10 @@ class Broker:
 
     def __init__(self, program, folder):
         self.folder, self.port, self._program = folder, free_port(), program("mosquitto")
-        certificate = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out ca.pem -subj /CN=localhost -addext subjectAltName=DNS:localhost"
+        certificate = (
+            "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out ca.pem "
+            "-subj /CN=localhost -addext subjectAltName=DNS:localhost"
+        )
         for command in (
             [program("openssl"), *certificate.split()],
             [program("mosquitto_passwd"), "-c", "-b", "passwords", "pi", "secret"],
@@ -176,7 +179,10 @@ class Broker:
             f"user root\nlistener {self.port} 127.0.0.1\ncertfile ca.pem\nkeyfile key.pem\n"
             "password_file passwords\npersistence true\nmax_queued_messages 0\n"
         )
-        self.config = f"[mqtt]\nhost = 'localhost'\nport = {self.port}\nca_file = 'ca.pem'\nusername = 'pi'\npassword = 'secret'\n"
+        self.config = (
+            f"[mqtt]\nhost = 'localhost'\nport = {self.port}\n"
+            "ca_file = 'ca.pem'\nusername = 'pi'\npassword = 'secret'\n"
+        )
         self.messages = []
 
     def start(self):

@@ -73,7 +73,8 @@ def show_demo(train: bool, page: bool, port: int | None, as_json: bool) -> None:
                 echo_scores(exported.manifest.outputs[0].scores)
                 echo_variants(exported, exported.choose().name)
         if page:
-            return _serve_page(bundle, folder, port)
+            _serve_page(bundle, folder, port)
+            return
         model = wearlet.load(bundle, home=folder)
         demo_data.write_session(folder / "first.csv", demo_data.WEARER, 0, CALIBRATION_S)
         later = demo_data.write_session(folder / "later.csv", demo_data.WEARER, SCORED_FROM_S)

@@ -40,7 +40,8 @@ def explain(
         return echo_json(found.as_dict() | {"importance": importance})
     decision = found.decision
     click.echo(
-        f"At {decision.time:.2f} s: {decision.label or f'{decision.value:.4g}'} ({decision.confidence:.0%}, {decision.status})"
+        f"At {decision.time:.2f} s: {decision.label or f'{decision.value:.4g}'} "
+        f"({decision.confidence:.0%}, {decision.status})"
     )
     click.echo(
         f"\nMoments, which sum to its score of {found.score:.2f}:"
@@ -62,7 +63,8 @@ def explain(
     echo_table(_bars(found.channels))
     if found.nearest:
         click.echo(
-            f"\nNearest calibration example: {found.nearest.label}, {found.nearest.offset_s:.1f} s into its take"
+            f"\nNearest calibration example: {found.nearest.label}, "
+            f"{found.nearest.offset_s:.1f} s into its take"
         )
     click.echo("\nOver the whole recording, each channel's share by class:")
     return echo_table(

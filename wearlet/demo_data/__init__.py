@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 MODEL = Path(__file__).with_name("shoulder.wearlet")
 # The last id, fixed before any result was seen. The packaged model was trained without them.
 WEARER = "10"
+# For the fleet's demo, in order of id: its starting model's wearers, the gateways' wearers, the
+# coordinator's held-out data, and those who are only scored.
+FLEET_MODEL = Path(__file__).with_name("shoulder_from_two.wearlet")
+FLEET_START, FLEET_GATEWAYS = ("1", "2"), ("3", "4", "5", "6")
+FLEET_HELD_OUT, FLEET_SCORED = ("7", "8"), ("9", "10")
 PAUSE_S = 2.0
 PAGE_DEMO_ROUNDS = 6
 
@@ -58,6 +63,11 @@ def training_data(without: Collection[str] = (WEARER,)) -> "Dataset":
 def train_model(out: Path) -> Bundle:
     """Train and export without the demo's wearer. This is how the packaged model was made."""
     return wearlet.export(wearlet.train("shoulder", training_data()), out)
+
+
+def train_fleet_model(out: Path) -> Bundle:
+    """Train and export on two wearers. This is how the fleet demo's starting model was made."""
+    return wearlet.export(wearlet.train("shoulder", training_data().only(FLEET_START)), out)
 
 
 def write_session(path: Path, wearer: str, from_s: float = 0, to_s: float = 1e6) -> list[Segment]:

@@ -120,16 +120,18 @@ def _table(rows: Rows, first: str = "td") -> str:
 
 
 def _bars(title: str, bars: list[tuple[str, float, float]]) -> str:
-    """Plot (name, value, end of its whisker). A gateway has no plotting library, and needs none for this."""
+    """Plot (name, value, end of its whisker). A gateway has no plotting library."""
     scale = 440 / (max(max(value, end) for _, value, end in bars) or 1)
     shapes = "".join(
-        f'<g transform="translate(250 {22 * row})"><text x="-8" y="14" text-anchor="end">{escape(name)}</text>'
+        f'<g transform="translate(250 {22 * row})">'
+        f'<text x="-8" y="14" text-anchor="end">{escape(name)}</text>'
         f'<rect width="{value * scale:.1f}" height="16" y="2" fill="#0072B2"/>'
         f'<path d="M{value * scale:.1f} 10H{end * scale:.1f}" stroke="#1c2530"/>'
         f'<text x="{end * scale + 6:.1f}" y="14">{value:.4g}</text></g>'
         for row, (name, value, end) in enumerate(bars)
     )
-    return f'<h2>{title}</h2><svg viewBox="0 0 760 {22 * len(bars)}" width="760" role="img" aria-label="{title}">{shapes}</svg>'
+    frame = f'viewBox="0 0 760 {22 * len(bars)}" width="760" role="img" aria-label="{title}"'
+    return f"<h2>{title}</h2><svg {frame}>{shapes}</svg>"
 
 
 def write_report(results: Results, folder: Path) -> None:

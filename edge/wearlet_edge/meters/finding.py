@@ -82,8 +82,8 @@ def _battery_watts(folder: Path) -> float:
 
 def _candidates(classes: Path) -> Iterator[Meter]:
     def inline(folder: Path) -> Gauge:
-        shunt = _text(folder / "shunt_resistor")
-        blind_to = f"the supply's losses. It takes its shunt for {int(shunt or 0) / 1e6:g} ohm: check the board"
+        shunt_ohm = int(_text(folder / "shunt_resistor") or 0) / 1e6
+        blind_to = f"the supply's losses. It takes its shunt for {shunt_ohm:g} ohm: check the board"
         return Gauge(
             _text(folder / "name"), blind_to, lambda: _number(folder / "power1_input") / 1e6
         )

@@ -1,6 +1,5 @@
 """Who may reach the page: tokens, host names, and the certificate for the home network."""
 
-import datetime
 import ipaddress
 import secrets
 import socket
@@ -12,7 +11,6 @@ from wearlet_edge.bundle import digest
 from wearlet_edge.wearers.store import WearerStore
 
 LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
-CERTIFICATE_DAYS = 3650
 
 
 def token_of(store: WearerStore, wearer_id: int, *, renew: bool) -> str:
@@ -46,35 +44,14 @@ def lan_address() -> str:
     return reachable[0] if reachable else f"{socket.gethostname().lower()}.local"
 
 
-def _new_certificate() -> bytes:
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-
-    key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "wearlet gateway")])
-    names = [x509.DNSName(name) for name in sorted(own_names() | {"localhost"}) if name.isascii()]
-    # A Pi may not know the date yet, so the certificate begins in the past whatever it says.
-    start = datetime.datetime(2025, 1, 1, tzinfo=datetime.UTC)
-    end = max(start, datetime.datetime.now(datetime.UTC)) + datetime.timedelta(CERTIFICATE_DAYS)
-    builder = x509.CertificateBuilder(
-        subject, subject, key.public_key(), x509.random_serial_number(), start, end
-    )
-    certificate = builder.add_extension(x509.SubjectAlternativeName(names), False).sign(
-        key, hashes.SHA256()
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    return private + certificate.public_bytes(pem)
-
-
 def tls_context(home: Path) -> tuple[ssl.SSLContext, str]:
     """Return the server's TLS settings and its certificate's SHA-256, making one if there is none."""
     path = home / "page.pem"
     if not path.exists():
-        write_atomically(path, _new_certificate(), mode=0o600)
+        from wearlet_edge.certificates import new_certificate
+
+        parts = new_certificate("wearlet gateway", own_names() | {"localhost"})
+        write_atomically(path, b"".join(parts), mode=0o600)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(path)
     begin, end = ssl.PEM_HEADER, ssl.PEM_FOOTER

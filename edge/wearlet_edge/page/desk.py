@@ -124,7 +124,8 @@ class Desk:
             "drifted": session.drift.drifted,
             "take": self._recorder
             and {"label": self._recorder.label, "phase": phase, "left_s": left_s},
-            "revision": f"{session.loaded.runtime.key[:8]}-{session.loaded.state[:8]}-{self._takes_changed}",
+            "revision": f"{session.loaded.runtime.key[:8]}-{session.loaded.state[:8]}-"
+            f"{self._takes_changed}",
             "forgotten": session.forgotten,
         }
 

@@ -150,8 +150,13 @@ class Publisher:
             if not db.execute("SELECT 1 FROM wearers WHERE id = ?", [journal.wearer_id]).fetchone():
                 session.forgotten = True
                 return []
-            query = f"SELECT * FROM decisions WHERE wearer = ? AND number > ? ORDER BY number LIMIT {MESSAGES_IN_FLIGHT}"
-            return db.execute(query, [journal.wearer_id, published]).fetchall() or fresh
+            query = (
+                "SELECT * FROM decisions WHERE wearer = ? AND number > ? ORDER BY number LIMIT ?"
+            )
+            return (
+                db.execute(query, [journal.wearer_id, published, MESSAGES_IN_FLIGHT]).fetchall()
+                or fresh
+            )
 
     def _topic(self, session: Session) -> str:
         return f"{self._config.topic}/{quote(session.name, safe='')}"
@@ -169,7 +174,8 @@ class Publisher:
                     "name": runtime.recipe.name,
                     "unique_id": unique_id,
                     "state_topic": f"{topic}/decision",
-                    "value_template": f"{{{{ value_json.{result} if value_json.status == 'ok' else None }}}}",
+                    "value_template": f"{{{{ value_json.{result} "
+                    "if value_json.status == 'ok' else None }}",
                     "availability": [
                         {"topic": self._availability},
                         {"topic": f"{topic}/availability"},

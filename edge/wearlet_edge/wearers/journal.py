@@ -95,7 +95,10 @@ class Journal:
         """Delete the oldest rows, as far as they are past the limit."""
         limit_s = self.served_s() - retention_s - 1
         for table in TABLES:
-            query = f"SELECT number, served_s FROM {table} WHERE wearer = ? ORDER BY number LIMIT {MOST_EXPIRED_ROWS}"
+            query = (
+                f"SELECT number, served_s FROM {table} WHERE wearer = ? "
+                f"ORDER BY number LIMIT {MOST_EXPIRED_ROWS}"
+            )
             expired = deque(
                 itertools.takewhile(
                     lambda row: row[1] < limit_s, db.execute(query, [self.wearer_id])

@@ -106,6 +106,10 @@ class Personaliser:
                 parts += map(self.runtime.embed, take.segments(self.runtime.recipe))
         return parts
 
+    def labelled_takes(self) -> list[Take]:
+        """Return the labelled takes in use, as the head is fitted on them."""
+        return self._in_use()[0]
+
     def _takes(self, stored: StoredTake) -> list[Take]:
         parts = [
             self.runtime.embed(segment, labelled_beats=self.labelled_beats)

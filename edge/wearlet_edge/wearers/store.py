@@ -57,6 +57,20 @@ class WearerStore:
             "and `wearlet wearer list` shows who there is"
         )
 
+    def opted_in(self) -> list[str]:
+        """Return the wearers who take part in a fleet."""
+        with self.database.transaction() as db:
+            query = "SELECT name FROM wearers JOIN consents ON wearer = id ORDER BY name"
+            return [name for (name,) in db.execute(query)]
+
+    def opt(self, wearer: str, *, into: bool) -> None:
+        """Record whether a wearer takes part in a fleet."""
+        wearer_id = self.id_of(wearer)
+        with self.database.transaction(write=True) as db:
+            db.execute("DELETE FROM consents WHERE wearer = ?", [wearer_id])
+            if into:
+                db.execute("INSERT INTO consents VALUES (?)", [wearer_id])
+
     def changes(self, wearer: str) -> list[Change]:
         """Return a wearer's changes, oldest first."""
         with self.database.transaction() as db:

@@ -80,7 +80,7 @@ class Mmd(Adaptation):
 
 
 class Adversarial(Adaptation):
-    """A critic learns to tell the two apart, and the encoder gets its gradient reversed (Ganin et al. 2016)."""
+    """A critic tells the two apart, and the encoder gets its gradient reversed (Ganin et al. 2016)."""
 
     def __init__(self, task: Task, shape: EncoderShape, unlabelled: Sampler) -> None:
         super().__init__(task, shape, unlabelled)

@@ -26,14 +26,14 @@ class Ranked(NamedTuple):
 
 
 def leep(source_chances: Floats, members: Floats) -> float:
-    """Return the mean log likelihood of the labels, given only the source's classes (Nguyen et al. 2020)."""
+    """Return the labels' mean log likelihood, given only the source's classes (Nguyen et al. 2020)."""
     joint = source_chances.T @ members
     expected = source_chances @ (joint / (joint.sum(axis=1, keepdims=True) + 1e-12))
     return float(np.log((expected * members).sum(axis=1) + 1e-12).mean())
 
 
 def h_score(embeddings: Floats, members: Floats) -> float:
-    """Return the share of the embedding's variance that lies between classes, summed over axes (Bao et al. 2019)."""
+    """Return the share of variance that lies between classes, summed over axes (Bao et al. 2019)."""
     centred = (embeddings - embeddings.mean(axis=0)) / (embeddings.std(axis=0) + 1e-9)
     class_means = members @ (members.T @ centred / np.maximum(members.sum(axis=0), 1)[:, None])
     total = centred.T @ centred + SHRINKAGE * len(centred) * np.eye(centred.shape[1])

@@ -150,7 +150,8 @@ class PolarDriver(Driver):
             await self._command(client, STOP, command[1])
             status, parameters = await self._command(client, *command)
         if status:
-            problem = f"it will not send {COLUMNS[command[1]][0].name}: {STATUSES.get(status, f'status {status}')}"
+            reason = STATUSES.get(status, f"status {status}")
+            problem = f"it will not send {COLUMNS[command[1]][0].name}: {reason}"
             raise LinkLostError(problem) if status == BAD_MTU else SensorError(problem)
         try:
             return pmd.parse_settings(parameters)
