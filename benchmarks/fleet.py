@@ -42,6 +42,7 @@ def federate(path, takes, held_out, run):
             [GivenTakes(each, own, store, 5) for each in takes], is_train_or_terms, False
         )
         bundle, started_s = wearlet.load(path).runtime.bundle, time.perf_counter()
+        before_mb = memory_mb("self", "VmRSS")
         result, new = coordinate(grid, bundle, held_out, Terms(bundle.manifest.encoder_id, *run), 5)
     each = len(takes) * run[1]
     return (
@@ -52,6 +53,7 @@ def federate(path, takes, held_out, run):
             grid.bytes["down"] / each / 1000,
             grid.gateways_s / each,
             (time.perf_counter() - started_s - grid.gateways_s) / run[1],
+            memory_mb("self") - before_mb,
         ],
     )
 
@@ -126,9 +128,7 @@ def thousand(bench):
         takes.setdefault(wearer, []).extend(runtime.embed(recording.segments()[0]).takes())
     fleet = [takes[wearer] for wearer in demo_data.FLEET_GATEWAYS] * 250
     _, sent, cost = federate(demo_data.FLEET_MODEL, fleet, takes["7"], RUNS[0])
-    print(
-        f"published: {sent}; {shown(cost)}; peak memory with all gateways {memory_mb('self'):.0f} MB"
-    )
+    print(f"published: {sent}; {shown(cost)}; peak memory rose by {cost[-1]:.0f} MB, gateways' too")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import wearlet
 from tests.helpers import write_csv, write_wfdb
+from wearlet_edge.files.recording import open_recording
 
 RECIPE = wearlet.Recipe("test", 50, 1.0, 0.5, {f"acc_{axis}": "g" for axis in "xyz"})
 MOTION = wearlet.load_recipe("shoulder")
@@ -304,3 +305,12 @@ def test_memory_does_not_grow_with_a_files_length(model, exercises, tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]
+
+
+@pytest.mark.parametrize("unit", ["uS", "°C", "ms"])
+def test_a_slow_sensor_joins_a_fast_one(tmp_path, unit):
+    recipe = wearlet.Recipe("slow", 32, 4, 1, {"ppg": "count", "skin": unit})
+    write_csv(tmp_path / "ppg.csv", np.sin(np.arange(640))[:, None], names=["ppg"], rate_hz=32)
+    write_csv(tmp_path / "skin.csv", np.arange(80)[:, None] / 4, names=["skin"], rate_hz=4)
+    (segment,) = open_recording(tmp_path, recipe).segments()
+    np.testing.assert_allclose(segment.values[:600, 1], np.arange(600) / 32, atol=1e-3)

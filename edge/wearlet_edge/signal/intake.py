@@ -56,9 +56,10 @@ class Intake:
             for feed in feeds
         ]
         recipe_units = list(recipe.channels.values())
+        # Time covers beat intervals, and skin conductance too, whose uS reads as microseconds.
         slow = [
             all(
-                units.quantity(recipe_units[index]) in (None, "temperature", "pressure")
+                units.quantity(recipe_units[index]) in (None, "temperature", "pressure", units.TIME)
                 for index in feed.channels
             )
             for feed in feeds
