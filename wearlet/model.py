@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wearlet_calibrate.drift import DriftWatch
 from wearlet_calibrate.head import Head
 from wearlet_edge.board_defaults import stored_default
 from wearlet_edge.bundle import Bundle, read_bundle
@@ -20,6 +19,7 @@ from wearlet_edge.errors import RecordingError
 from wearlet_edge.inference.decisions import Decision, Decisions
 from wearlet_edge.inference.runtime import Runtime
 from wearlet_edge.inference.stream import RECENT_S, Stream
+from wearlet_edge.inference.watch import Watch
 from wearlet_edge.signal.intake import as_signal
 from wearlet_edge.signal.labels import Segment, clean_label
 from wearlet_edge.sources import FULL_SPEED, Arrays, Named, Source
@@ -113,51 +113,38 @@ class Model:
         return chain.from_iterable(self.run_in_batches(source, wearer))
 
     def run_in_batches(
-        self, source: Input, wearer: str | None = None
+        self,
+        source: Input,
+        wearer: str | None = None,
+        *,
+        at_once: Callable[[Sequence[Decision]], bool] | None = None,
     ) -> Iterator[Sequence[Decision]]:
-        """As `run`, but in the batches in which decisions become known."""
+        """As `run`, but in the batches in which decisions become known.
+
+        A live batch is first offered to `at_once` on the sensors' thread, which spares a wake-up.
+        That must never block, and returns whether it took the batch.
+        """
         head, opened = self.head(wearer), _opened(source)
         if isinstance(opened, Arrays) or opened.kind == "file":
             recording = opened.recording(self.recipe)
             stream = self.runtime.stream(
                 head, recording.name, recording.report, self._others(wearer)
             )
-            batches: Iterator[Sequence[Decision]] = (stream.feed([b]) for b in recording.blocks())
-            return self._watched(batches, stream, wearer)
+            watch = Watch(stream, self.recipe, wearer)
+            return watch.to_the_end(watch.feed([block]) for block in recording.blocks())
         from wearlet_edge.sensors.tap import Tap
 
         live = opened.live(self.recipe)
         stream = self.runtime.stream(head, live.name, live.report, self._others(wearer))
+        watch = Watch(stream, self.recipe, wearer)
 
         def live_batches() -> Iterator[Sequence[Decision]]:
-            with Tap(live, lambda blocks: live.shown(stream.feed(blocks)), stream.missing_s) as tap:
+            with Tap(
+                live, lambda blocks: live.shown(watch.feed(blocks)), stream.missing_s, at_once
+            ) as tap:
                 yield from tap
 
-        return self._watched(live_batches(), stream, wearer)
-
-    def _watched(
-        self, batches: Iterator[Sequence[Decision]], stream: Stream, wearer: str | None
-    ) -> Iterator[Sequence[Decision]]:
-        drift, decided = DriftWatch(self.recipe.hop_s), False
-        for batch in chain(batches, map(type(stream).finish, [stream])):
-            decided = decided or bool(batch)
-            for decision in batch if wearer else ():
-                if decision.status != "bad_signal" and drift.update(decision.status == "unsure"):
-                    log.warning(
-                        "At %.0f s the signal has drifted from %s's calibration. If the sensor has "
-                        "moved, calibrate again",
-                        decision.time,
-                        wearer,
-                    )
-            yield batch
-        findings = "; ".join(stream.report.findings())
-        if not decided:
-            raise RecordingError(
-                f"{stream.source} is too short: it has no {self.recipe.window_s:g} s without a gap"
-                + f" ({findings})" * bool(findings)
-            )
-        if findings:
-            log.warning("%s: %s", stream.source, findings)
+        return watch.to_the_end(live_batches())
 
     def _segments(self, source: Input) -> list[Segment]:
         opened = _opened(source)

@@ -19,7 +19,7 @@ from wearlet.cli.common import (
     model_argument,
     source_options,
 )
-from wearlet.cli.terminal import TerminalGuide, decision_writer
+from wearlet.cli.terminal import TerminalGuide, decision_writer, prompt_printer
 
 
 @click.command()
@@ -36,7 +36,7 @@ def run(
     write = decision_writer(bool(loaded.classes), as_json)
     # For a sensor, Ctrl-C is the ordinary way to stop.
     with contextlib.suppress(*[KeyboardInterrupt] * (source.kind != "file")):
-        for batch in loaded.run_in_batches(source, wearer):
+        for batch in loaded.run_in_batches(source, wearer, at_once=prompt_printer(write)):
             sys.stdout.write(write(batch))
             sys.stdout.flush()
 

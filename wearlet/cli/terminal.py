@@ -3,6 +3,8 @@
 import functools
 import json
 import math
+import os
+import select
 import sys
 from collections.abc import Callable, Sequence
 
@@ -41,6 +43,25 @@ def decision_writer(
 
     line = json_line if as_json else text_line
     return lambda decisions: "".join(map(line, decisions))
+
+
+def prompt_printer(
+    write: Callable[[Sequence["wearlet.Decision"]], str],
+) -> Callable[[Sequence["wearlet.Decision"]], bool] | None:
+    """Return what prints a few decisions, unless that would have to wait for the reader."""
+    if sys.platform != "linux" or not sys.__stdout__ or sys.stdout is not sys.__stdout__:
+        return None
+    output, room = sys.__stdout__.fileno(), select.poll()
+    room.register(output, select.POLLOUT)
+    encoding = sys.stdout.encoding
+
+    def print_if_free(decisions: Sequence["wearlet.Decision"]) -> bool:
+        if len(decisions) > 8 or not room.poll(0):
+            return False
+        text = write(decisions).encode(encoding, "backslashreplace")
+        return len(text) <= select.PIPE_BUF and os.write(output, text) > 0
+
+    return print_if_free
 
 
 class TerminalGuide:

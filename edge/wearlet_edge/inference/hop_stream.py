@@ -1,6 +1,5 @@
 """A decision per hop: one hop at a time on the lean live path, or many at once in bulk."""
 
-import sys
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
@@ -24,14 +23,13 @@ from wearlet_edge.inference.scorer import Scorer
 from wearlet_edge.inference.stream import RECENT_S, Stream, StreamParts
 from wearlet_edge.signal.faults import STUCK_SHARE, channel_faults, is_bad, sliding_faults
 from wearlet_edge.signal.labels import Segment
-from wearlet_edge.signal.samples import Signal, spans
+from wearlet_edge.signal.samples import Signal, spans, surely_finite
 from wearlet_edge.signal.windows import leveller_for
 
 # From this many hops on, bulk is faster even though it recomputes the last window.
 BULK_HOPS = 48
 # The scale is judged on the first windows, then ever more rarely, down to once in this many.
 RAREST_SCALE_CHECK_WINDOWS = 512
-_EXPONENT_BYTE = 3 if sys.byteorder == "little" else 0
 
 
 class HopStream(Stream):
@@ -108,9 +106,7 @@ class HopStream(Stream):
             and self._in_step
         ):
             self._raw[...] = samples
-            raw = self._raw.tobytes()
-            exponents = raw[_EXPONENT_BYTE::4]
-            if 0x7F not in exponents and 0xFF not in exponents:  # as NaN and infinity have
+            if surely_finite(raw := self._raw.tobytes()):
                 return self._step(raw)
         return super().push(samples, time_s)
 
@@ -150,8 +146,11 @@ class HopStream(Stream):
         return decisions
 
     def _whole_hops(self, values: Signal) -> Signal:
-        if len(self._pending):
-            values = np.concatenate([self._pending, values])
+        if len(self._pending):  # np.concatenate takes longer to wake up
+            joined = self._pending.tobytes() + values.tobytes()
+            values = np.ndarray(
+                (len(self._pending) + len(values), values.shape[1]), np.float32, joined
+            )
         end = len(values) - len(values) % self._shape.hop
         self._pending = values[end:].copy()
         return values[:end]

@@ -16,6 +16,7 @@ DEAD_BAND_S = 0.03
 STEP_S = 1.0
 # Crystals drift by parts per million, and an IMU's own oscillator by a few percent.
 WRONG_RATE_SHARE = 0.15
+EXACT_S = 1e-7
 
 
 class SensorClock:
@@ -37,10 +38,25 @@ class SensorClock:
     def times(self, packets: Sequence[tuple[float, int, float]]) -> Times:
         """Take (stamp, sample count, arrival) per packet; return a host time per sample."""
         times_s: list[float] = []
-        for stamp_s, count, arrival_s in packets:
+        for stamp_s, count, arrival_s in self._merged(packets):
             step_s, end_s = self._place(stamp_s, count, arrival_s)
             times_s += [end_s - back * step_s for back in range(count - 1, -1, -1)]
         return np.array(times_s)
+
+    def _merged(
+        self, packets: Sequence[tuple[float, int, float]]
+    ) -> Sequence[tuple[float, int, float]]:
+        """Packets that follow on exactly are placed as one, with the least delay among them."""
+        if self._last is None or len(packets) < 2:
+            return packets
+        end_s, total, delay_s = self._last[0] - self._wrapped_s, 0, np.inf
+        for stamp_s, count, arrival_s in packets:
+            if not -EXACT_S < stamp_s - end_s - count * self.period_s < EXACT_S:
+                return packets
+            end_s, total = stamp_s, total + count
+            if arrival_s - stamp_s < delay_s:
+                delay_s = arrival_s - stamp_s
+        return [(end_s, total, end_s + delay_s)]
 
     def _place(self, stamp_s: float, count: int, arrival_s: float) -> tuple[float, float]:
         period_s = step_s = self.period_s

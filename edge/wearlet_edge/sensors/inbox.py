@@ -14,6 +14,7 @@ _SO_TIMESTAMP = 29  # on Linux; Python has no name for it
 _TIMEVAL = struct.Struct("@ll")
 _STAMP_SPACE = 64
 LARGEST_PACKET_BYTES = 512
+_new = tuple.__new__  # skips the named tuple's constructor, which is written in Python
 
 
 class Inbox:
@@ -43,15 +44,18 @@ class Inbox:
         # The kernel's stamps are on the wall clock, which may have jumped since the last drain.
         earliest_s, now_s = self._drained_s, self._now_s()
         self._drained_s, offset_s = now_s, now_s - time.time()
+        earliest_s, latest_s, unpack = earliest_s - 0.01, now_s + 0.01, _TIMEVAL.unpack_from
         for characteristic, source in self._sockets:
             try:
-                while (received := source.recvmsg(LARGEST_PACKET_BYTES, _STAMP_SPACE))[0]:
-                    seconds, microseconds = _TIMEVAL.unpack_from(received[1][0][2])
+                while True:
+                    data, stamps, _, _ = source.recvmsg(LARGEST_PACKET_BYTES, _STAMP_SPACE)
+                    if not data:
+                        break
+                    seconds, microseconds = unpack(stamps[0][2])
                     arrival_s = seconds + microseconds * 1e-6 + offset_s
-                    plausible = earliest_s - 0.01 <= arrival_s <= now_s + 0.01
-                    packets.append(
-                        Packet(characteristic, received[0], arrival_s if plausible else now_s)
-                    )
+                    if not earliest_s <= arrival_s <= latest_s:
+                        arrival_s = now_s
+                    packets.append(_new(Packet, (characteristic, data, arrival_s)))
             except OSError:
                 continue  # empty; or closed, which the link hears of by itself
         return sorted(packets, key=attrgetter("arrival_s")) if len(self._sockets) > 1 else packets

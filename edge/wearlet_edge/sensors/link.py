@@ -228,7 +228,9 @@ class Link:
             for stream, (time_s, values) in decoded.items():
                 if route := self.routes.get(stream):
                     self._silent_at_s[stream], self._drained = now_s + SILENCE_S, (packets, time_s)
-                    drained.append((stream, Samples(time_s, values.take(route.columns, axis=1))))
+                    if route.columns != [*range(values.shape[1])]:
+                        values = values.take(route.columns, axis=1)
+                    drained.append((stream, Samples(time_s, values)))
         if self.radio.real and now_s > min(self._silent_at_s.values()):
             self._fell_silent = True
             self._lost.set()

@@ -53,6 +53,7 @@ class LiveSource:
         self._intake: Intake | None = None
         self._feeds: dict[tuple[Link, int], int] = {}
         self._packet_s: dict[Link, float] = {}
+        self._jitter: dict[Link, float] = {}
 
     def shown(self, decisions: list[Decision]) -> list[Decision]:
         """Move decisions from the links' steady clock to the one that users see."""
@@ -116,6 +117,8 @@ class LiveSource:
             if link.counts.packets > packets > 0:
                 spacing_s = (link.last_arrival_s - arrival_s) / (link.counts.packets - packets)
                 usual_s = self._packet_s.get(link, spacing_s)
+                jitter = min(abs(spacing_s / max(usual_s, 1e-4) - 1), 1)
+                self._jitter[link] = 0.75 * self._jitter.get(link, 1) + 0.25 * jitter
                 self._packet_s[link] = 0.75 * usual_s + 0.25 * min(spacing_s, 2 * usual_s + 0.01)
 
     def _reroute(self) -> None:
@@ -143,7 +146,9 @@ class LiveSource:
             else:
                 packet_s = max(packet_s, 1e-4)
                 # Jitter in the spacing must not make us wait for one packet too many.
-                wanted_s = max(math.ceil(missing_s / packet_s - 0.25), 1) * packet_s
+                packets = missing_s / packet_s
+                doubt = min(packets * (0.03 + 2 * self._jitter[link]), 0.25)
+                wanted_s = max(math.ceil(packets - doubt), 1) * packet_s
                 ahead_s = wanted_s + margin_s - speed * link.radio.since_s(link.last_arrival_s)
                 # When the packet is overdue, ask again after ever longer waits.
                 sleep_s = max(sleep_s, ahead_s if ahead_s > 0 else margin_s - ahead_s / 4)

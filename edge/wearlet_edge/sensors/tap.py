@@ -33,10 +33,12 @@ class Tap(Generic[T]):
         source: LiveSource,
         process: Callable[[list[Block]], Sequence[T]],
         missing_s: Callable[[], float],
+        at_once: Callable[[Sequence[T]], bool] | None = None,
     ) -> None:
         self.source = source
         self.missing_s = missing_s
-        self._process = process
+        self._process, self._at_once = process, at_once
+        self._queued = self._finished = 0
         self._batches: queue.SimpleQueue[Sequence[T] | Exception | None] = queue.SimpleQueue()
         self._overflowed = False
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
@@ -47,6 +49,10 @@ class Tap(Generic[T]):
     def feed(self, blocks: list[Block]) -> None:
         """Take blocks from the source, on its thread."""
         if batch := self._process(blocks):
+            # Nothing may overtake a batch that the reader has yet to finish.
+            if self._at_once and self._queued == self._finished and self._at_once(batch):
+                return
+            self._queued += 1
             if self._batches.qsize() >= MAX_WAITING_BATCHES:
                 if not self._overflowed:
                     log.warning(
@@ -54,6 +60,7 @@ class Tap(Generic[T]):
                     )
                 self._overflowed = True
                 self._batches.get()
+                self._queued -= 1
             self._batches.put(batch)
 
     def _run(self) -> None:
@@ -82,6 +89,7 @@ class Tap(Generic[T]):
             if isinstance(batch, Exception):
                 raise batch
             yield batch
+            self._finished += 1
         self._batches.put(None)
 
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.resampler import Resampler
-from wearlet_edge.signal.samples import Block, QualityReport, Samples, Signal, Times
+from wearlet_edge.signal.samples import Block, QualityReport, Samples, Signal, Times, surely_finite
 
 # The source's rate is judged on this much of its start (or on one window, if that is shorter).
 PROBE_S = 1.0
@@ -22,6 +22,7 @@ SHORTEST_BRIDGE_SAMPLES = 4.5
 DENSITY_ROWS = 32
 # A step back in time is a repeat, not a jump of the clock, if its row is among this many.
 REMEMBERED_ROWS = 1024
+LIVE_ROWS = 512
 
 
 class Conditioner:
@@ -50,7 +51,8 @@ class Conditioner:
         self._seen: Samples | None = None
         self._kept_s: Times = np.empty(0)
         self._resampler: Resampler | None = None
-        self._passed: list[Samples] = []
+        self._passed_s: list[float] = []
+        self._passed = bytearray()
         self._in_step = False
         self._rows = 0
         self._clock_row = 0
@@ -59,17 +61,21 @@ class Conditioner:
         """Take the next samples; return the blocks that they complete."""
         time_s, values = samples
         self._report.rows += len(time_s)
-        finite = np.isfinite(values).all()
-        resampler = self._resampler if finite and self._in_step and len(time_s) else None
-        if resampler and (block := resampler.pass_through(time_s, values)):
-            # The usual live case, in a few calls. Its bookkeeping is done later, in one go.
-            self._passed.append(Samples(time_s.copy(), values.copy()))
-            self._rows += len(time_s)
-            if len(self._passed) * len(time_s) > REMEMBERED_ROWS:
-                self._settle()
-            return self._stamped(block)
+        if self._resampler and self._in_step and 0 < len(time_s) <= LIVE_ROWS:
+            # The usual live case. After a sleep the caches are cold and each NumPy routine is dear,
+            # so this is plain Python, and its bookkeeping is done later, in one go.
+            stamps_s, raw = time_s.tolist(), values.tobytes()
+            if surely_finite(raw) and (
+                block := self._resampler.pass_through(stamps_s, values, self._clock_row)
+            ):
+                self._passed_s += stamps_s
+                self._passed += raw
+                self._rows += len(stamps_s)
+                if len(self._passed_s) > REMEMBERED_ROWS:
+                    self._settle()
+                return [block]
         self._settle()
-        if not (finite and np.isfinite(time_s).all()):
+        if not (np.isfinite(values).all() and np.isfinite(time_s).all()):
             whole = np.isfinite(values).all(axis=1) & np.isfinite(time_s)
             time_s, values = time_s[whole], values[whole]
         if not len(time_s):
@@ -95,11 +101,9 @@ class Conditioner:
 
     def _settle(self) -> None:
         if self._passed and self._resampler:
-            time_s, values = (
-                np.concatenate(arrays)[-REMEMBERED_ROWS:]
-                for arrays in zip(*self._passed, strict=True)
-            )
-            self._passed.clear()
+            time_s = np.array(self._passed_s)
+            values = np.frombuffer(self._passed, np.float32).reshape(len(time_s), -1)
+            self._passed_s, self._passed = [], bytearray()
             self._remember(time_s, values)
             self._kept_s = np.append(self._kept_s, time_s)[-DENSITY_ROWS:]
             self._resampler.remember(values[-4:])

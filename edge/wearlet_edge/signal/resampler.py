@@ -50,15 +50,16 @@ class Resampler:
         self._fresh = False
         return block
 
-    def pass_through(self, time_s: Times, values: Signal) -> Block | None:
+    def pass_through(self, time_s: list[float], values: Signal, clock_row: int) -> Block | None:
         """Return samples as they are if they are just the next on the grid; then call `remember`."""
         if self._factor > 1 or self._fresh:
             return None
-        grid_s = np.arange(self._next, self._next + len(time_s)) / self._fine_hz + self._origin_s
         # Stricter than the snapping, so that both ways agree on every sample.
-        if not np.abs(time_s - grid_s).max() * self._fine_hz < SNAP_PERIODS / 2:
-            return None
-        block = Block(self._origin_s, self._next, values, False)
+        origin_s, rate_hz, slack = self._origin_s, self._fine_hz, SNAP_PERIODS / 2
+        for position, stamp_s in enumerate(time_s, self._next):
+            if not -slack < (stamp_s - origin_s) * rate_hz - position < slack:
+                return None
+        block = Block(origin_s, self._next, values, False, clock_row)
         self._next = self._next_fine = self._next + len(values)
         return block
 

@@ -1,5 +1,6 @@
 """Signal before and after conditioning. Arrays are [time, channel] everywhere."""
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,6 +11,13 @@ from numpy.typing import NDArray
 
 Signal = NDArray[np.float32]
 Times = NDArray[np.float64]
+_EXPONENT_BYTE = 3 if sys.byteorder == "little" else 0
+
+
+def surely_finite(raw: bytes) -> bool:
+    """Tell from their exponents that float32s hold no NaN or infinity, nor anything near it."""
+    exponents = raw[_EXPONENT_BYTE::4]
+    return 0x7F not in exponents and 0xFF not in exponents
 
 
 def tiles(signal: Signal, length: int) -> Signal:

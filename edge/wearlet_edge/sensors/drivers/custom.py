@@ -25,11 +25,13 @@ PAYLOAD_BYTES, SMALLEST_PAYLOAD_BYTES = 244, 20
 SIMULATED_PACKETS_PER_S = 25
 # A sensor that has sent this many packets or lines, none of them readable, has another layout.
 PATIENCE = 20
+_FLOAT = np.dtype(np.float32)
 MAX_LINE_BYTES = 4096
 
 
 def _dtype(layout: Layout) -> np.dtype:
-    return np.dtype("float32" if layout.format == "text" else layout.format).newbyteorder("<")
+    dtype = np.dtype("float32" if layout.format == "text" else layout.format).newbyteorder("<")
+    return _FLOAT if dtype == _FLOAT else dtype
 
 
 class CustomTwin(Twin):
@@ -116,8 +118,12 @@ class CustomDriver(Driver):
             bodies.append(data[header:])
         if not bodies:
             return {}
-        values = np.frombuffer(b"".join(bodies), self._dtype).reshape(-1, len(self.streams[0]))
-        values = values.astype(np.float32, copy=False)
+        body = b"".join(bodies)
+        values: Signal = np.ndarray(
+            (len(body) // self._row_bytes, len(self.streams[0])), self._dtype, body
+        )
+        if self._dtype is not _FLOAT:
+            values = values.astype(np.float32)
         if self._scale is not None:
             with np.errstate(all="ignore"):
                 values = values * self._scale
