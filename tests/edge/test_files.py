@@ -314,3 +314,16 @@ def test_a_slow_sensor_joins_a_fast_one(tmp_path, unit):
     write_csv(tmp_path / "skin.csv", np.arange(80)[:, None] / 4, names=["skin"], rate_hz=4)
     (segment,) = open_recording(tmp_path, recipe).segments()
     np.testing.assert_allclose(segment.values[:600, 1], np.arange(600) / 32, atol=1e-3)
+
+
+@pytest.mark.parametrize("first_time", ["inf", "#N/A", "#DIV/0!"])
+def test_a_bad_first_time_changes_neither_the_header_nor_the_unit(
+    tmp_path, model, exercises, first_time
+):
+    path = write_csv(tmp_path / "a.csv", exercises["pendulum"][:200])
+    path.write_text(path.read_text().replace("\n0.000000,", f"\n{first_time},"))
+    try:
+        found = [decision.time for decision in model.run(path)][:1]
+    except wearlet.WearletError as error:
+        found = str(error)
+    assert found == pytest.approx([2.58]) or f"line 2: '{first_time}' is not" in found

@@ -14,6 +14,8 @@ from wearlet_edge.names import split_unit
 MAX_COLUMNS = 2048
 _SEPARATORS = "\t;,| "
 _NUMBER = re.compile(r"[-+−]?(?=[.,]?\d)[\d.,'’ \u00a0\u202f]*([eE][-+]?\d+)?")  # noqa: RUF001
+# A spreadsheet's errors, such as #DIV/0!, are cells.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _GROUPING = re.compile(r"[.,'’ \u00a0\u202f](?=\d{3}(\D|$))")  # noqa: RUF001
 
@@ -50,7 +52,7 @@ def split_rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
             row = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         else:
             row = line.split(None if separator == " " else separator)
-        cells = [] if line.startswith("#") else [cell.strip() for cell in row]
+        cells = [] if _COMMENT.match(line) else [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
         yield cells

@@ -39,7 +39,7 @@ def seconds_per_unit(unit: str | None, first_value: float) -> float:
     """Return the size of a numeric time column's unit: as stated, or as a Unix time shows it."""
     if stated := unit and units.factor(unit, "s"):
         return stated
-    return next((size for least, size in _EPOCH_UNITS if first_value > least), 1.0)
+    return next((size for least, size in _EPOCH_UNITS if least < first_value < np.inf), 1.0)
 
 
 def _plain_day(date: str) -> float | None:
