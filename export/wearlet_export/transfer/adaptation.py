@@ -19,8 +19,8 @@ from wearlet_export.network import embed_signal
 from wearlet_export.sampler import Sampler
 from wearlet_export.validation import MAX_SCORED_WINDOWS, summarise
 
-CORAL_WEIGHT, MMD_WEIGHT, ADVERSARIAL_WEIGHT = 20.0, 1.0, 0.3
-CRITIC_SIZE = 64
+CORAL_WEIGHT, MMD_WEIGHT, ADVERSARIAL_WEIGHT = 20.0, 1.0, 0.5
+CRITIC_SIZE, CRITIC_STEPS, CRITIC_RATE = 64, 4, 0.005
 RELABEL_AT = (0.25, 0.45, 0.65)
 # Of each class of each wearer, this share of the windows is trusted: the surest.
 TRUSTED_SHARE = 0.7
@@ -80,20 +80,36 @@ class Mmd(Adaptation):
 
 
 class Adversarial(Adaptation):
-    """A critic tells the two apart, and the encoder gets its gradient reversed (Ganin et al. 2016)."""
+    """A critic learns to tell the two apart, and the encoder to leave it in doubt.
+
+    Reversing the critic's gradient instead would reward the two for changing places.
+    """
 
     def __init__(self, task: Task, shape: EncoderShape, unlabelled: Sampler) -> None:
         super().__init__(task, shape, unlabelled)
-        self._hidden, self._verdict = self.linear(CRITIC_SIZE, seed=0), self.linear(1, CRITIC_SIZE)
+        self._critic: list[Tensor] = [
+            *self.linear(CRITIC_SIZE, seed=0),
+            *self.linear(1, CRITIC_SIZE),
+        ]
+        # It has an optimiser of its own, and several steps to the encoder's one, so as to keep up.
+        self.parameters.clear()
+        self._adam = torch.optim.Adam(self._critic, CRITIC_RATE, betas=(0.5, 0.99), fused=True)
 
     def discrepancy(self, labelled: Tensor, unlabelled: Tensor) -> Tensor:
         both = torch.cat([labelled, unlabelled])
-        reversed_gradient = (1 + ADVERSARIAL_WEIGHT) * both.detach() - ADVERSARIAL_WEIGHT * both
-        logits = functional.linear(
-            functional.linear(reversed_gradient, *self._hidden).relu(), *self._verdict
-        )
-        is_labelled = torch.arange(len(both), device=both.device) < len(labelled)
-        return functional.binary_cross_entropy_with_logits(logits[:, 0], is_labelled.float())
+        both = (both - both.mean(dim=0)) / both.var(dim=0).mean().sqrt()
+
+        def surprise(inputs: Tensor, wanted: Tensor) -> Tensor:
+            hidden = functional.linear(inputs, *self._critic[:2]).relu()
+            logits = functional.linear(hidden, *self._critic[2:])[:, 0]
+            return functional.binary_cross_entropy_with_logits(logits, wanted)
+
+        truth = (torch.arange(len(both), device=both.device) < len(labelled)).float()
+        for _ in range(CRITIC_STEPS):
+            self._adam.zero_grad()
+            surprise(both.detach(), truth).backward()  # type: ignore[no-untyped-call]
+            self._adam.step()
+        return ADVERSARIAL_WEIGHT * surprise(both, torch.full_like(truth, 0.5))
 
 
 class SelfTraining(Adaptation):
