@@ -1,7 +1,7 @@
 """A bundle, ready to run on one engine."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +21,18 @@ from wearlet_edge.signal.windows import cut_windows
 
 # A long signal is decided in parts of this many windows, which stay in cache, on every core.
 PART_WINDOWS = 2048
+
+
+def _on_every_core(work: Callable[[int], list[Outcome]], firsts: range) -> list[list[Outcome]]:
+    if len(firsts) == 1:
+        return [work(firsts[0])]
+    from concurrent.futures import ThreadPoolExecutor
+
+    from threadpoolctl import threadpool_limits
+
+    # BLAS's own threads would spin on the cores that ours need.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(work, firsts))
 
 
 class Runtime:
@@ -68,8 +80,6 @@ class Runtime:
 
     def decide(self, head: Head, values: Signal, others: Mapping[str, Head]) -> Decisions:
         """Decide a whole unbroken signal at once, as a stream would piece by piece."""
-        from concurrent.futures import ThreadPoolExecutor
-
         check_scale(self.recipe, "the samples", self.manifest.profile, [values])
         windows = cut_windows(self.recipe, Segment.unlabelled(0.0, values), self.spread)
         streaks, smoothing = sound_streaks(windows.bad), self.manifest.smoothing
@@ -87,8 +97,7 @@ class Runtime:
             return [Outcome._make(column[first - judged :] for column in o) for o in outcomes]
 
         firsts = range(0, max(len(streaks), 1), PART_WINDOWS)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            parts = list(pool.map(decide_part, firsts))
+        parts = _on_every_core(decide_part, firsts)
         first, *rest = (
             Decisions(
                 windows.time_s,
