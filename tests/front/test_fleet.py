@@ -302,6 +302,12 @@ def test_another_app_is_never_run_and_strangers_are_kept_out(tmp_path, takes):
     assert not marker.exists()
 
 
+def test_no_mask_comes_from_flowers_weak_generator(gateways, takes, monkeypatch):
+    grid = LocalGrid(gateways("345"))
+    monkeypatch.delattr("flwr.common.secure_aggregation.secaggplus_utils.np")
+    assert coordinate(grid, START, takes["7"], TERMS, 3)[0].participants == [3]
+
+
 def test_flower_is_silenced_before_it_is_imported():
     code = (
         "import wearlet_edge.fleet.deployment, flwr.supercore.telemetry as t;"

@@ -27,6 +27,7 @@ from wearlet_calibrate.takes import Take
 from wearlet_edge.bundle import Bundle
 from wearlet_edge.errors import FleetError
 from wearlet_edge.fleet import terms as agreed
+from wearlet_edge.fleet.masks import use_strong_masks
 from wearlet_edge.fleet.terms import RECORD, Terms
 
 log = logging.getLogger("wearlet")
@@ -83,6 +84,7 @@ def secure_mean(
     """Run one round, and return the mean update and who is in it."""
     if len(nodes) < minimum:
         raise FleetError(f"{len(nodes)} gateway(s) can take part, but {minimum} are needed")
+    use_strong_masks()
     shares, threshold = agreed.sharing(len(nodes), minimum)
     strategy = _OneMean(grid, nodes, population)
     state = RecordDict(

@@ -18,6 +18,7 @@ from wearlet_calibrate.takes import Take
 from wearlet_edge.bundle import read_bundle
 from wearlet_edge.errors import FleetError
 from wearlet_edge.fleet.adoption import adopt, received_population
+from wearlet_edge.fleet.masks import use_strong_masks
 from wearlet_edge.fleet.terms import (
     CLIPPING_RANGE,
     FEWEST_PARTICIPANTS,
@@ -44,6 +45,7 @@ class Participant:
     ) -> None:
         if minimum < FEWEST_PARTICIPANTS:
             raise FleetError(f"a sum of fewer than {FEWEST_PARTICIPANTS} gateways hides no one")
+        use_strong_masks()
         self.outcome: Calibration | None = None
         self.refusal = ""
         self._model, self._store, self._minimum, self._epsilon = model, store, minimum, epsilon
