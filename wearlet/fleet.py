@@ -64,13 +64,8 @@ def coordinate(
         )
     if Path(out).is_dir():
         raise FleetError(f"{out} is a folder, but the result is a file")
-    held_out = [
-        take
-        for recordings in load_dataset(Path(data), runtime.recipe, options).wearers.values()
-        for recorded in recordings
-        for segment in recorded.segments
-        for take in runtime.embed(segment).takes()
-    ]
+    segments = load_dataset(Path(data), runtime.recipe, options).segments()
+    held_out = [take for segment in segments for take in runtime.embed(segment).takes()]
     if not usable(runtime.population, held_out):
         raise FleetError(f"{data} has no window that is labelled with one of the model's classes")
     with deployment.coordinating(Path(key_folder), wait_s, timeout_s) as grid:

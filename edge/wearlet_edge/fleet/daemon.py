@@ -1,4 +1,4 @@
-"""Flower's SuperLink or SuperNode as a child process: `link PARENT FOLDER ARGUMENTS...`, or `node`."""
+"""Flower's SuperLink or SuperNode as a child process: `link|node PARENT ARGUMENTS...`."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ NODE_NICENESS = 10
 MAX_REQUEST_BYTES = 64 << 20
 
 
-def _link(folder: Path) -> None:
+def _link() -> None:
     """Flower's control routes ask no one who they are, so do their job here and serve none of them."""
     import uvicorn
     from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID
@@ -34,9 +34,9 @@ def _link(folder: Path) -> None:
     superlink = create_app(config, SuperLinkLifespan)
     state = superlink.state.linkstate_factory.state()
     account = AccountInfo(flwr_aid=NOOP_FLWR_AID, account_name=NOOP_ACCOUNT_NAME)
-    for path in folder.glob("*.pub"):
+    for path in Path().glob("*.pub"):
         register_node(RegisterNodeRequest(public_key=path.read_bytes()), account, state)
-    request = StartRunRequest(fab=Fab(content=(folder / "app.fab").read_bytes()))
+    request = StartRunRequest(fab=Fab(content=Path("app.fab").read_bytes()))
     start_run(request, account, state, config.fleet_api_type)
 
     async def guarded(scope: Any, receive: Callable[[], Awaitable[Any]], send: Any) -> None:
@@ -68,9 +68,9 @@ def _node() -> None:
 
 
 if __name__ == "__main__":
-    role, parent, scratch = (sys.argv.pop(1) for _ in range(3))
+    role, parent = sys.argv.pop(1), sys.argv.pop(1)
     start_parent_process_monitor(int(parent))
     if role == "link":
-        _link(Path(scratch))
+        _link()
     else:
         _node()

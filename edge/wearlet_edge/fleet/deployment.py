@@ -83,14 +83,7 @@ class _Daemon:
             for name, data in (files | {"secret": self._secret}).items():
                 Path(scratch, name).write_bytes(data)
             self._log = Path(scratch, "log")
-            command = [
-                sys.executable,
-                "-m",
-                f"{__package__}.daemon",
-                self._role,
-                str(os.getpid()),
-                ".",
-            ]
+            command = [sys.executable, "-m", f"{__package__}.daemon", self._role, str(os.getpid())]
             command += ["--isolation=process", "--superexec-auth-secret-file=secret"]
             with self._log.open("wb") as output:
                 self._process = subprocess.Popen(
@@ -205,11 +198,10 @@ def coordinating(
             yield grid
 
 
-def _until(condition: Callable[[], bool], timeout_s: float) -> bool:
+def _until(condition: Callable[[], bool], timeout_s: float) -> None:
     deadline_s = time.monotonic() + timeout_s
-    while not (met := condition()) and time.monotonic() < deadline_s:
+    while not condition() and time.monotonic() < deadline_s:
         time.sleep(POLL_S)
-    return met
 
 
 def take_part(participant: Participant, key: Key, wait_s: float) -> Calibration:

@@ -57,9 +57,11 @@ class Participant:
     def wearers(self) -> list[list[Take]]:
         """Return the takes of each wearer who is opted in at this moment."""
         found = [
-            usable(self._runtime.population, personaliser.labelled_takes())
+            usable(
+                self._runtime.population,
+                Personaliser(self._runtime, self._store, name).labelled_takes(),
+            )
             for name in self._store.opted_in()
-            for personaliser in [Personaliser(self._runtime, self._store, name)]
         ]
         if not any(found):
             raise FleetError(
@@ -120,8 +122,6 @@ class Participant:
                 raise FleetError("the masks that the coordinator asks for would not hide an update")
             if self._rounds > self._terms.rounds:
                 raise FleetError("the coordinator asks for more rounds than were agreed")
-        if config[Key.STAGE] == Stage.COLLECT_MASKED_VECTORS:
-            log.info("Round %d: working out a masked update", self._rounds)
         lists = (Key.SOURCE_LIST, Key.ACTIVE_NODE_ID_LIST, Key.DEAD_NODE_ID_LIST)
         named = [node for key in lists for node in config.get(key, [])]
         # One that is counted twice, or as both alive and dead, could be unmasked.
@@ -133,6 +133,7 @@ class Participant:
         terms, config = self._terms, recorddict_to_fitins(message.content, True).config
         assert isinstance(config["population"], bytes)
         population = received_population(config["population"], self._runtime.population)
+        log.info("Round %d: working out a masked update", self._rounds)
         update = local_update(population, self.wearers(), terms.method)
         if not np.isfinite(update).all():
             raise FleetError("its update is not a number")
