@@ -219,9 +219,11 @@ def test_no_one_takes_part_without_opting_in(tmp_path, home, cli):
     assert (tmp_path / "keys" / "gateway-1.key").stat().st_mode & 0o077 == 0
     cli("fleet", "opt-out", "wearer 3")
     assert "opted in" in cli("fleet", "join", model, "--key", key, fails=True).stderr
+    cli("fleet", "opt-in", "wearer 3")
+    assert wearlet.Wearers().opted_in() == ["wearer 3"]
 
 
-def test_a_gateway_adopts_only_what_suits_its_wearer_and_can_go_back(takes, tmp_path, home):
+def test_a_gateway_adopts_only_what_suits_its_wearer_and_can_go_back(takes, tmp_path, home, cli):
     model, offered = prepare_gateway(home, "9"), tmp_path / "offered.wearlet"
     original, head = model.read_bytes(), wearlet.load(model).head("wearer 9")
     START.with_population(replace(POPULATION, weights=POPULATION.weights[:, ::-1]), 6).save(offered)
@@ -230,11 +232,11 @@ def test_a_gateway_adopts_only_what_suits_its_wearer_and_can_go_back(takes, tmp_
     with pytest.raises(wearlet.WearletError, match="another encoder"):
         wearlet.fleet.adopt(model, demo_data.MODEL)
     START.with_population(plain(takes, "3456"), 6).save(offered)
-    assert wearlet.fleet.adopt(model, offered).adopted
+    assert json.loads(cli("fleet", "adopt", model, offered, "--json").stdout)["adopted"]
     adopted = wearlet.load(model)
     assert not np.array_equal(adopted.head("wearer 9").matrix, head.matrix)
     assert adopted.head("wearer 9") is not adopted.head()
-    wearlet.fleet.revert(model)
+    cli("fleet", "revert", model)
     assert model.read_bytes() == original
 
 
@@ -260,7 +262,7 @@ wearlet.fleet.join(*sys.argv[1:3], minimum=3, home=sys.argv[3])
 """
 
 
-def test_a_round_of_real_processes_outlives_a_gateway(tmp_path, monkeypatch):
+def test_a_round_of_real_processes_outlives_a_gateway(tmp_path, monkeypatch, cli):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     data, out = write_held_out(tmp_path / "data"), tmp_path / "new.wearlet"
     with real_gateways(tmp_path, "345") as others:
@@ -270,12 +272,20 @@ def test_a_round_of_real_processes_outlives_a_gateway(tmp_path, monkeypatch):
         doomed = subprocess.Popen(
             [sys.executable, "-c", DIES_BEFORE_ITS_UPDATE, model, key, model.parent]
         )
-        result = wearlet.fleet.coordinate(
-            demo_data.FLEET_MODEL, tmp_path / "keys", data, out, minimum=3, timeout_s=20
+        files = ["--keys", tmp_path / "keys", "--data", data, "--out", out]
+        done = cli(
+            "fleet",
+            "coordinate",
+            demo_data.FLEET_MODEL,
+            *files,
+            "--minimum=3",
+            "--timeout=20",
+            "--json",
         )
+        result = json.loads(done.stdout)
         assert all("dopted" in gateway.communicate()[0] for gateway in others)
         assert doomed.wait() == -9
-    assert (result.published, result.participants) == (True, [3])
+    assert (result["published"], result["participants"]) == (True, [3])
     assert read_bundle(out).manifest.wearer_count == 5
 
 
