@@ -8,8 +8,9 @@ demo: $(VENV)/.installed-train
 	$(BIN)/wearlet demo --train
 
 # Many tests wait for a simulated sensor in real time, so there are more workers than cores.
+# Idle BLAS threads would spin on the cores that those workers need.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 test-system: $(VENV)/.installed-dev
 	$(BIN)/pytest -m system

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import f1_score
 
-from benchmarks import calibration
 from benchmarks.protocols import Bench, accuracy, population_results, scored
 from wearlet_edge.signal.beats import BeatDetector
 from wearlet_edge.signal.samples import spans
@@ -111,7 +110,7 @@ def score_record(model, name, segment, reference_beats):
     rate_hz = model.recipe.rate_hz
     end = round(CALIBRATION_S * rate_hz)
     personaliser = model.personaliser(f"{name} {reference_beats}")
-    personaliser.labelled_beats = reference_beats
+    personaliser.evidence.labelled_beats = reference_beats
     personaliser.calibrate([segment.cut(0, end, rate_hz)])
     later = segment.cut(end, len(segment.values), rate_hz)
     part = model.runtime.embed(later, labelled_beats=reference_beats)
@@ -183,13 +182,7 @@ def heartbeats(bench):
     show_f1("own detector", [score_ds2(model, reference_beats=False) for model in models])
 
 
-def calibrated(bench):
-    """Score before and after calibration, without the peers."""
-    calibration.compare(bench.task, bench.folds(bench.task), peers=False)
-
-
 ROWS = {
-    **dict.fromkeys(calibration.TASKS, calibrated),
     "activity-publisher": activity_publisher,
     "heartbeats": heartbeats,
     "freezing": freezing,

@@ -1,6 +1,6 @@
 """Calibration as people really do it: python -m benchmarks.calibration TASK --data DIR
 
-Every class, two classes, one class under a wrong name, and no labels; beside four peers.
+Every class, two classes, and one take of the wrong movement, beside four peers; then learning on.
 """
 
 from collections import defaultdict
@@ -10,36 +10,31 @@ import torch
 from sklearn.metrics import accuracy_score
 
 from benchmarks.peer_heads import peer_weights
-from benchmarks.protocols import Bench, accuracy, as_arrays, label_of, scored, split
-from wearlet_calibrate.head import with_one
+from benchmarks.protocols import (
+    CLASS_TASKS,
+    Bench,
+    as_arrays,
+    first_halves,
+    label_of,
+    renamed,
+    scored,
+    shares,
+    split,
+    stretch_for_take,
+)
+from wearlet_calibrate.geometry import with_one
 from wearlet_edge.model.embedded import labelled_windows
-from wearlet_export.evaluation.figures import calibration_error
-from wearlet_export.evaluation.scoring import pooled
 
-TASKS = ("shoulder", "activity", "gestures")
-WAYS = ("every class", "two classes", "one wrong name")
 HARM_POINTS = 2
 
 
-def ways_to_calibrate(takes, classes, random):
-    """Return, for each of `WAYS`, the takes that are given and the labels that are changed."""
-    two_classes = list(random.choice(classes, 2, replace=False))
-    wrong, mistaken_for = random.choice(classes, 2, replace=False)
-    return {
-        "every class": (takes, {}),
-        "two classes": ([take for take in takes if label_of(take) in two_classes], {}),
-        "one wrong name": (takes, {wrong: mistaken_for}),
-    }
-
-
-def score_peers(model, takes, renamed, parts):
+def peer_accuracies(model, takes, parts):
     """Return accuracy by (peer, setting). As for wearlet, a window with bad signal counts as wrong."""
     runtime, classes = model.runtime, list(model.classes)
     embeddings, targets = [], []
     for take in takes:
-        label = renamed.get(label_of(take), label_of(take))
         embeddings.append(runtime.embed(take).embeddings)
-        targets += [classes.index(label)] * len(embeddings[-1])
+        targets += [classes.index(label_of(take))] * len(embeddings[-1])
     inputs, truth = labelled_windows(parts, runtime.manifest.smoothing)
     labelled_count = sum(part.windows.labelled.sum() for part in parts)
     peers = peer_weights(runtime, np.concatenate(embeddings), np.array(targets))
@@ -51,77 +46,108 @@ def score_peers(model, takes, renamed, parts):
     return accuracies
 
 
-def score_wearer(model, name, takes, later, random, peers=True):
-    """Return accuracy by (way, method), and the decisions by way."""
+def ways_to_calibrate(takes, later, classes, rate_hz, random):
+    """Return the takes that are given and the signal that is scored, for each way."""
+    two_classes = list(random.choice(classes, 2, replace=False))
+    wrong = random.integers(len(takes))
+    label = label_of(takes[wrong])
+    done_instead = random.choice([name for name in classes if name != label])
+    movement, rest = stretch_for_take(later, done_instead, len(takes[wrong].values), rate_hz)
+    with_wrong = [*takes[:wrong], renamed(movement, label), *takes[wrong + 1 :]]
+    return {
+        "every class": (takes, later),
+        "two classes": ([take for take in takes if label_of(take) in two_classes], later),
+        "one wrong take": (with_wrong, rest),
+    }
+
+
+def score_calibrations(model, name, takes, later, random, peers):
+    """Return, for each way, `shares` before and after, and the peers' accuracies."""
     rate_hz = model.recipe.rate_hz
-    parts = [model.runtime.embed(segment) for segment in later]
-    decisions = {"population": scored(model, parts)}
-    population_accuracy = accuracy(decisions["population"])
     results = {}
-    for way, (given, renamed) in ways_to_calibrate(takes, list(model.classes), random).items():
-        model.calibrate(as_arrays(given, rate_hz, renamed), f"{name} {way}")
-        decisions[way] = scored(model, parts, f"{name} {way}")
-        results[way, "population"] = population_accuracy
-        results[way, "wearlet"] = accuracy(decisions[way])
+    ways = ways_to_calibrate(takes, later, list(model.classes), rate_hz, random)
+    for way, (given, segments) in ways.items():
+        parts = [model.runtime.embed(segment) for segment in segments]
+        wearer = f"{name} {way}"
+        model.calibrate(as_arrays(given, rate_hz), wearer)
+        results[way] = {
+            "before": shares(scored(model, parts)),
+            "after": shares(scored(model, parts, wearer)),
+        }
         if peers:
-            for peer, peer_accuracy in score_peers(model, given, renamed, parts).items():
-                results[way, peer] = peer_accuracy
-    model.adapt(as_arrays(takes, rate_hz), f"{name} unlabelled")
-    results["no labels", "population"] = population_accuracy
-    results["no labels", "wearlet"] = accuracy(scored(model, parts, f"{name} unlabelled"))
-    return results, decisions
+            results[way] |= peer_accuracies(model, given, parts)
+    return results
 
 
-def show_way(title, by_method):
-    """Print one way's line, from each method's accuracies by wearer. A peer gets its best setting."""
-    peers = dict(by_method)
-    base, ours = peers.pop("population"), peers.pop("wearlet")
+def score_learning(model, name, takes, later, random):
+    """Hear the first half of each class's later signal; score the second before and after that."""
+    rate_hz = model.recipe.rate_hz
+    heard, rest = first_halves(later, rate_hz)
+    parts = [model.runtime.embed(segment) for segment in rest]
+    one_class = random.choice(model.classes)
+    of_one_class = [stretch for stretch in heard if label_of(stretch) == one_class]
+    ways = {
+        "learning on": (takes, heard),
+        "learning on, no takes": ([], heard),
+        "hearing one class": (takes, of_one_class),
+        "hearing one class, no takes": ([], of_one_class),
+    }
+    results = {}
+    for way, (given, stretches) in ways.items():
+        wearer = f"{name} {way}"
+        if given:
+            model.calibrate(as_arrays(given, rate_hz), wearer)
+        before = shares(scored(model, parts, wearer if given else None))
+        model.adapt(as_arrays(stretches, rate_hz), wearer)
+        results[way] = {"before": before, "after": shares(scored(model, parts, wearer))}
+    return results
+
+
+def show_way(title, by_wearer):
+    """Print one way's line, from each wearer's results for each seed. A peer gets its best setting."""
+    means = {}
+    for key in next(iter(by_wearer.values()))[0]:
+        means[key] = np.array(
+            [np.mean([run[key] for run in runs], 0) for runs in by_wearer.values()]
+        )
+    before, after = means.pop("before"), means.pop("after")
     best = defaultdict(float)
-    for (peer, _setting), accuracies in peers.items():
+    for (peer, _setting), accuracies in means.items():
         best[peer] = max(best[peer], accuracies.mean())
-    removed = 1 - (100 - ours.mean()) / (100 - base.mean())
-    harmed = (ours < base - HARM_POINTS).sum()
+    changes = zip(("delivered", "misled", "best guess"), before.mean(0), after.mean(0), strict=True)
+    gains = after[:, 0] - before[:, 0]
     print(
-        f"{title}: population {base.mean():.1f}, wearlet {ours.mean():.1f} "
-        f"({removed:.0%} of errors removed; {harmed} of {len(ours)} wearers over {HARM_POINTS} "
-        f"points worse, worst {(ours - base).min():+.1f})",
-        *(f"{peer} {value:.1f}" for peer, value in best.items()),
-        sep=", ",
+        f"{title}:",
+        ", ".join(f"{name} {old:.1f} to {new:.1f}" for name, old, new in changes) + ";",
+        f"{(gains < -HARM_POINTS).sum()} of {len(gains)} wearers over {HARM_POINTS} points worse,",
+        f"worst {gains.min():+.1f}",
+        *(f"; {peer} {value:.1f}" for peer, value in best.items()),
     )
 
 
 def compare(task, folds, peers=True):
     """Calibrate each held-out wearer in each way, and print the results."""
+    results = defaultdict(lambda: defaultdict(list))  # by way and wearer, one for each seed
+    first_fold = set(folds[0][1].wearers)
     random = np.random.default_rng(0)
-    scores = defaultdict(lambda: defaultdict(list))  # by (way, method) and wearer, one per seed
-    decisions = defaultdict(list)
     for model, held_out in folds:
         for name, recordings in held_out.wearers.items():
-            protocol = split(task, recordings, model.recipe.rate_hz)
-            if protocol is None:
-                continue
-            takes, later = protocol
-            results, decided = score_wearer(model, name, takes, later, random, peers)
-            for key, value in results.items():
-                scores[key][name].append(value)
-            for way, result in decided.items():
-                decisions[way].append(result)
-    by_way = defaultdict(dict)
-    for (way, method), by_wearer in scores.items():
-        by_way[way][method] = np.array([np.mean(seeds) for seeds in by_wearer.values()])
-    for way in (*WAYS, "no labels"):
-        show_way(f"{task}, {way}", by_way[way])
-    for way, parts in decisions.items():
-        result = pooled(parts)
-        print(
-            f"{task}, {way}: calibration error {calibration_error(result):.3f}, "
-            f"unsure {np.mean(result.status == 'unsure'):.1%}, "
-            f"bad signal {np.mean(result.status == 'bad_signal'):.1%}"
-        )
+            if protocol := split(task, recordings, model.recipe.rate_hz):
+                by_way = score_calibrations(model, name, *protocol, random, peers)
+                by_way |= score_learning(model, name, *protocol, random)
+                for way, result in by_way.items():
+                    results[way][name].append(result)
+    for way, by_wearer in results.items():
+        show_way(f"{task}, {way}", by_wearer)
+    for way in ("every class", "learning on"):
+        by_wearer = {name: own for name, own in results[way].items() if name in first_fold}
+        show_way(f"{task}, {way}, first fold alone", by_wearer)
+    by_itself = sum(model.runtime.learns_by_itself for model, _ in folds)
+    print(f"{task}: `serve` would learn by itself with {by_itself} of {len(folds)} models")
 
 
 if __name__ == "__main__":
-    bench = Bench(__doc__, TASKS)
+    bench = Bench(__doc__, CLASS_TASKS)
     folds = list(bench.folds(bench.task))
     torch.set_num_threads(1)
     compare(bench.task, folds)

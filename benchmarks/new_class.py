@@ -3,36 +3,17 @@
 Is it `unsure`, and is it learnt from ten seconds? Class number k is tried on fold k mod 3, seed 0.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
-from benchmarks.calibration import TASKS
-from benchmarks.protocols import FOLDS, Bench, accuracy, as_arrays, label_of, scored, split
-from wearlet_edge.signal.labels import UNLABELLED
+from benchmarks.protocols import FOLDS, Bench, as_arrays, label_of, scored, split
 from wearlet_export.data.dataset import assign_folds
 
+TASKS = ("shoulder", "activity", "gestures")
 TAUGHT_S = 10
 
 
-def without_class(dataset, name):
-    """Return a dataset in which one class has no label."""
-
-    def unlabelled(segment):
-        codes = segment.codes
-        if name in segment.names:
-            codes = np.where(codes == segment.names.index(name), UNLABELLED, codes)
-        return replace(segment, codes=codes).relabelled({})
-
-    def without_label(recorded):
-        return recorded._replace(segments=[unlabelled(segment) for segment in recorded.segments])
-
-    wearers = {wearer: list(map(without_label, own)) for wearer, own in dataset.wearers.items()}
-    return replace(dataset, wearers=wearers)
-
-
 def score_wearer(task, model, name, takes, later, left_out):
-    """Return four pairs of shares, each for the new class and the known ones, in `show`'s order."""
+    """Return five pairs of shares, in `show`'s order."""
     rate_hz = model.recipe.rate_hz
     parts = [model.runtime.embed(segment) for segment in later]
     known_takes = [take for take in takes if label_of(take) != left_out]
@@ -50,10 +31,11 @@ def score_wearer(task, model, name, takes, later, left_out):
     row = []
     for wearer in (None, name):
         row += [np.mean(result.status == "unsure") for result in new_and_known(wearer)]
+    questioned = []
     for wearer in (f"{name} alone", name):
-        model.calibrate(as_arrays(new_takes, rate_hz), wearer)
-        row += [accuracy(result) / 100 for result in new_and_known(wearer)]
-    return row
+        questioned.append(not model.calibrate(as_arrays(new_takes, rate_hz), wearer).adopted)
+        row += [result.delivered for result in new_and_known(wearer)]
+    return row + questioned
 
 
 def score_class(task, model, held_out, left_out):
@@ -68,11 +50,12 @@ def score_class(task, model, held_out, left_out):
 
 def show(name, row):
     """Print one class's line."""
-    pairs = [f"{new:.0%} / {known:.0%}" for new, known in np.reshape(row, (4, 2))]
-    population, calibrated, alone, after = pairs
+    pairs = [f"{new:.0%} / {known:.0%}" for new, known in np.reshape(row, (5, 2))]
+    population, calibrated, alone, after, questioned = pairs
     print(
         f"{name}: unsure, new / known: population {population}, calibrated {calibrated}; "
-        f"recall, new / known: taught alone {alone}, after calibration {after}",
+        f"delivered, new / known: taught alone {alone}, after calibration {after}; "
+        f"its take questioned, alone / after calibration: {questioned}",
         flush=True,
     )
 
@@ -85,7 +68,7 @@ if __name__ == "__main__":
     rows = []
     for number, left_out in enumerate(classes):
         fold = folds[number % FOLDS]
-        training = without_class(dataset.without(fold), left_out)
+        training = dataset.without(fold).without_classes([left_out])
         model = bench.model(f"{bench.task}-no-{left_out}", training, seed=0)
         rows.append(score_class(bench.task, model, dataset.only(fold), left_out))
         show(left_out, rows[-1])

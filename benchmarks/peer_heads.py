@@ -45,7 +45,7 @@ def _nearest_class_mean(population, embeddings, targets):
 def peer_weights(runtime, embeddings, targets):
     """Return weights by (peer, setting). The best setting is picked afterwards, in the peer's favour."""
     class_count = len(runtime.population.classes)
-    start = runtime.head.matrix[:, :class_count].copy()
+    start = runtime.head.parameters.weights.copy()
     peers = {}
     for rate in (1e-3, 1e-2, 1e-1):
         peers["Adam head", rate] = _adam(start, embeddings, targets, rate)

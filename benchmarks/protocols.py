@@ -4,13 +4,18 @@ import argparse
 import functools
 import logging
 import tempfile
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from sklearn.metrics import accuracy_score
 
 import wearlet
 from wearlet import demo_data
+from wearlet_edge.signal.labels import UNLABELLED
+from wearlet_export.data import everyday
 from wearlet_export.data.dataset import assign_folds, build_dataset, segments_of
 from wearlet_export.data.loading import load_dataset
 from wearlet_export.evaluation.scoring import score_head
@@ -23,10 +28,13 @@ FOLDERS = {
     "pulse": "bidmc",
     "vitals": "bidmc",
 }
+# These come with a recipe.toml, beside a folder `study` of wearers.
+STUDIES = ("emg_shift", "everyday")
+CLASS_TASKS = ("shoulder", "activity", "gestures", *STUDIES)
 FOLDS = 3
 SHOULDER_TAKE_S = 8
 SHOULDER_SCORED_FROM_S = 11
-ACTIVITY_TAKE_S = 10
+TAKE_S = 10
 PAUSE_S = 5
 
 
@@ -37,7 +45,10 @@ class Bench:
         parser = argparse.ArgumentParser(description=description)
         parser.add_argument("task", choices=choices)
         parser.add_argument(
-            "--data", type=Path, default=Path("data"), help=f"holds {', '.join(FOLDERS.values())}"
+            "--data",
+            type=Path,
+            default=Path("data"),
+            help=f"holds {', '.join([*FOLDERS.values(), *STUDIES])}",
         )
         parser.add_argument("--models", type=Path, help="keep trained models here, and reuse them")
         parser.add_argument("--seeds", type=int, default=3)
@@ -51,7 +62,10 @@ class Bench:
 
     @functools.cache  # noqa: B019
     def dataset(self, task):
-        """Return all wearers of a built-in recipe's dataset."""
+        """Return all wearers of a task's dataset."""
+        if task in STUDIES:
+            recipe = wearlet.load_recipe(self.data / task / "recipe.toml")
+            return load_dataset(self.data / task / "study", recipe)
         recipe = wearlet.load_recipe(task)
         if task == "shoulder":
             return build_dataset(recipe, demo_data.shoulder_recordings())
@@ -72,13 +86,35 @@ class Bench:
             wearlet.export(run, path)
         return wearlet.load(path, "litert-int8", home=tempfile.mkdtemp(dir=self._scratch.name))
 
-    def folds(self, task):
-        """Give (model, held-out part of the dataset) for three folds and each seed."""
+    def folds(self, task, variant="", *, recipe=None, clips=None):
+        """Give (model, held-out part of the dataset) for three folds and each seed.
+
+        A `variant` has another `recipe`, or as its background only the packaged `clips` for which
+        a mask is true.
+        """
         dataset = self.dataset(task)
+        dataset = replace(dataset, recipe=recipe or dataset.recipe)
         for seed in self.seeds:
             for number, fold in enumerate(assign_folds(dataset.wearers, FOLDS)):
-                model = self.model(f"{task}-{number}", dataset.without(fold), seed)
+                training, start = dataset.without(fold), None
+                if task == "everyday":  # the packaged background has some of these very people
+                    with np.load(everyday.CLIPS) as file:
+                        clips = ~np.isin(file["person"], fold)
+                if clips is not None:
+                    training, start = _with_clips(training, clips, seed)
+                model = self.model(f"{task}{variant}-{number}", training, seed, start=start)
                 yield model, dataset.only(fold)
+
+
+def _with_clips(dataset, chosen, seed):
+    """Return the dataset and the start with which training gets only some of the packaged clips."""
+    settings = msgspec.structs.replace(dataset.recipe.training, everyday_background=False)
+    dataset = replace(dataset, recipe=msgspec.structs.replace(dataset.recipe, training=settings))
+    if not chosen.any():
+        return dataset, None
+    clips = everyday.read_clips()[chosen]
+    background = everyday.everyday_background(dataset, dataset.profile(), clips, seed)
+    return dataset, wearlet.StartFrom(background=background)
 
 
 def split(task, recordings, rate_hz):
@@ -101,11 +137,11 @@ def _split_each_recording(recordings, rate_hz):
 
 
 def _first_takes(task, recorded, rate_hz):
-    """Take ten seconds of each activity, or the first repetition of each gesture."""
+    """Take ten seconds of each class, or the first repetition of each gesture."""
     takes, samples_wanted = [], {}
     for segment in recorded.segments:
         for start, end, label in segment.runs():
-            in_all = round(ACTIVITY_TAKE_S * rate_hz) if task == "activity" else end - start
+            in_all = end - start if task == "gestures" else round(TAKE_S * rate_hz)
             length = min(samples_wanted.setdefault(label, in_all), end - start)
             samples_wanted[label] -= length
             if length:
@@ -118,19 +154,54 @@ def label_of(take):
     return take.names[take.codes[0]]
 
 
-def as_arrays(takes, rate_hz, names=None):
-    """Lay takes end to end with pauses, as one recording. `names` renames classes."""
+def renamed(take, label):
+    """Return a take's signal under another label."""
+    return replace(take, codes=np.zeros(len(take.codes), np.int32), names=[label])
+
+
+def _with_own_codes(segments):
+    return [replace(segment, codes=segment.codes.copy()) for segment in segments]
+
+
+def first_halves(segments, rate_hz):
+    """Return the first half of each class's signal, and the segments without those labels."""
+    left = Counter()
+    for segment in segments:
+        for start, end, label in segment.runs():
+            left[label] += (end - start) / 2
+    heard, rest = [], _with_own_codes(segments)
+    for segment, remainder in zip(segments, rest, strict=True):
+        for start, run_end, label in segment.runs():
+            end = min(run_end, start + int(left[label]))
+            left[label] -= end - start
+            if end > start:
+                heard.append(segment.cut(start, end, rate_hz))
+                remainder.codes[start:end] = UNLABELLED
+    return heard, rest
+
+
+def stretch_for_take(segments, label, length, rate_hz):
+    """Return the start of a class's first long stretch, and the segments without its labels."""
+    places = []
+    for number, segment in enumerate(segments):
+        for start, end, name in segment.runs():
+            if name == label:
+                places.append((number, start, min(end, start + length)))
+    number, start, end = max(places, key=lambda place: place[2] - place[1])
+    rest = _with_own_codes(segments)
+    rest[number].codes[start:end] = UNLABELLED
+    return segments[number].cut(start, end, rate_hz), rest
+
+
+def as_arrays(takes, rate_hz):
+    """Lay takes end to end with pauses, as one recording."""
     times_s, start_s = [], 0
     for take in takes:
         times_s.append(start_s + np.arange(len(take.values)) / rate_hz)
         start_s = np.ceil(times_s[-1][-1]) + PAUSE_S
-    names = names or {}
-    labels = [names.get(label_of(take), label_of(take)) for take in takes]
-    return wearlet.Arrays(
-        np.concatenate([take.values for take in takes]),
-        np.concatenate(times_s),
-        np.repeat(labels, [len(take.values) for take in takes]),
-    )
+    labels = np.repeat([label_of(take) for take in takes], [len(take.values) for take in takes])
+    values = np.concatenate([take.values for take in takes])
+    return wearlet.Arrays(values, np.concatenate(times_s), labels)
 
 
 def scored(model, parts, wearer=None):
@@ -143,6 +214,11 @@ def accuracy(result):
     if not len(result.truth):
         return np.nan
     return 100 * accuracy_score(result.truth.astype(str), result.guess.astype(str))
+
+
+def shares(result):
+    """Return the percentages of scored windows that are delivered, misled, and rightly guessed."""
+    return 100 * result.delivered, 100 * result.misled, accuracy(result)
 
 
 def population_results(model, dataset):

@@ -59,8 +59,8 @@ def build(size, folder: Path):
     frames = run.record.encoder.frames_per_window
     np.savez(
         folder / "head.npz",
-        weights=head.matrix[:-1, : head.outputs].T.copy(),
-        bias=head.matrix[-1, : head.outputs],
+        weights=head.parameters.weights[:-1].T.copy(),
+        bias=head.parameters.weights[-1],
         mean=np.full(frames, 1 / frames, np.float32),
         classes=head.classes,
         window=window,

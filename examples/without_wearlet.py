@@ -3,7 +3,7 @@
     python without_wearlet.py MODEL.wearlet SAMPLES.npy
 
 The samples are [time, channel], in the recipe's order, units and rate. The model must decide classes
-at every hop with the built-in encoder, and must not set `normalise_s`.
+at every hop with the built-in encoder, and must not set `normalise_s`. Its format version must be 2.
 """
 
 import io
@@ -44,7 +44,7 @@ def decisions_of(samples, bundle):
     shape, rate_hz = manifest["encoder"], manifest["recipe"]["rate_hz"]
     head = dict(np.load(io.BytesIO(bundle.read("head.0.npz"))))
     rest = json.loads(head["rest"].tobytes())
-    classes, settings = rest["classes"], rest["tuning"]["population"]
+    classes, settings = rest["classes"], rest["tuning"]
     boosts = [settings["boosts"].get(name, 0) for name in classes]
     measure_every = max(shape["window"] // (2 * shape["hop"]), 1)
 
@@ -60,7 +60,9 @@ def decisions_of(samples, bundle):
         confidence = odds[best] / odds.sum()
         if number % measure_every == 0:
             distances = ((whitened - head["means"]) ** 2).sum(axis=1)
-            is_familiar = (distances <= settings["reaches"]).any()
+            to_background = ((whitened - head["background"]) ** 2).sum(axis=1) + head["margins"]
+            is_other = (to_background < distances.min()).any()
+            is_familiar = (distances <= settings["reaches"]).any() and not is_other
         is_sure = is_familiar and confidence >= settings["least_confidence"]
         yield {
             "time": (shape["window"] + number * shape["hop"]) / rate_hz,

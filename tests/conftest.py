@@ -103,6 +103,7 @@ def study(tmp_path_factory):
     (folder / "recipe.toml").write_text(
         'name = "shoulder"\nrate_hz = 50\nwindow_s = 2.56\nhop_s = 0.32\n'
         f"[channels]\n{channels}[training]\nsteps = {recipe.training.steps}\n"
+        "everyday_background = false\n"
     )
     assert msgspec.to_builtins(wearlet.load_recipe(folder / "recipe.toml")) == msgspec.to_builtins(
         recipe

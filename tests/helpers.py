@@ -6,16 +6,33 @@ import numpy as np
 from bleak.uuids import normalize_uuid_16
 from msgspec.structs import replace
 
+from wearlet import demo_data
 from wearlet_edge.sensors.config import Layout, SensorConfig
 from wearlet_edge.sensors.drivers.custom import CustomTwin
 from wearlet_edge.sensors.drivers.polar_twins import H10Twin
+from wearlet_export.data.everyday import read_clips, resampled
 
 FROZEN = Path(__file__).parent / "fixtures" / "version_1"
 MOTION = ["acc_x", "acc_y", "acc_z", "gyro_x", "gyro_y", "gyro_z"]
 
 
-def quick(recipe, steps=90):
-    return replace(recipe, training=replace(recipe.training, steps=steps))
+def quick(recipe, steps=90, background=False):
+    training = replace(recipe.training, steps=steps, everyday_background=background)
+    return replace(recipe, training=training)
+
+
+def recall(model, exercises, name, wearer, label=None):
+    """The share of an exercise's later signal whose best guess is right, or else is `label`."""
+    return np.mean(model.decide(exercises[name][550:], wearer).label == (label or name))
+
+
+def everyday_clips():
+    """Wrist movement of someone who is in no background, for the shoulder recipe, by activity."""
+    with np.load(demo_data.PAUSES) as file:
+        activities = file["activity"].tolist()
+    in_units = np.repeat(np.float32([1 / 9.80665, 1]), 3)
+    clips = [resampled(clip, 50, 0, 1490) * in_units for clip in read_clips(demo_data.PAUSES)]
+    return dict(zip(activities, clips, strict=True))
 
 
 def board(model, per_packet=2, **layout):

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wearlet_calibrate.drift import DRIFT_ADVICE
 from wearlet_calibrate.head import Head
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.bundle import Bundle, read_bundle
@@ -146,8 +147,7 @@ class Model:
         """
 
         def warn_of_drift() -> None:
-            advice = "If the sensor has moved, calibrate again"
-            log.warning("The signal has drifted from %s's calibration. %s", wearer, advice)
+            log.warning("The signal has drifted from %s's calibration. %s", wearer, DRIFT_ADVICE)
 
         heads = self._heads(wearer)
         opened = _described(source).open(self.recipe, self._own_sensors(wearer))
@@ -174,6 +174,14 @@ class Model:
     def _segments(self, source: Input) -> list[Segment]:
         return _described(source).segments(self.recipe, self.runtime.manifest.profile)
 
+    def _last_segments(self, source: Input, last_s: float | None) -> list[Segment]:
+        segments = self._segments(source)
+        if last_s is None:
+            return segments
+        end = len(segments[-1].values)
+        start = max(end - round(last_s * self.recipe.rate_hz), 0)
+        return [segments[-1].cut(start, end, self.recipe.rate_hz)]
+
     def calibrate(
         self,
         source: Input,
@@ -192,11 +200,7 @@ class Model:
             last_s: Use only this many seconds from its end.
             insist: Learn the takes whatever the guard makes of them.
         """
-        segments = self._segments(source)
-        if last_s is not None:
-            end = len(segments[-1].values)
-            start = max(end - round(last_s * self.recipe.rate_hz), 0)
-            segments = [segments[-1].cut(start, end, self.recipe.rate_hz)]
+        segments = self._last_segments(source, last_s)
         if label is not None:
             segments = [labelled_as(segment, clean_label(label)) for segment in segments]
         return self.personaliser(wearer).calibrate(segments, insist=insist)
@@ -227,14 +231,23 @@ class Model:
         seconds = max(seconds or take_seconds(self.recipe.window_s), self.recipe.window_s)
         return guided_calibration(self.personaliser(wearer), live, labels, seconds, guide)
 
-    def adapt(self, source: Input, wearer: str) -> Calibration:
-        """Adapt to a recording without labels, if that helped this model's training wearers."""
-        return self.personaliser(wearer).adapt(self._segments(source))
+    def adapt(self, source: Input, wearer: str, *, last_s: float | None = None) -> Calibration:
+        """Learn on from a recording without labels, or its last seconds, on top of any takes."""
+        return self.personaliser(wearer).adapt(self._last_segments(source, last_s))
+
+    def mark_as_other(
+        self, source: Input, wearer: str, *, last_s: float | None = None
+    ) -> Calibration:
+        """Learn that a recording, or its last seconds, is none of the classes."""
+        return self.personaliser(wearer).mark_as_other(self._last_segments(source, last_s))
 
     def correct(
-        self, stream: Stream, wearer: str, label: str, seconds: float = 10.0
+        self, stream: Stream, wearer: str, label: str | None, seconds: float = 10.0
     ) -> Calibration:
-        """Learn that a stream's last `seconds` were `label`. The stream decides so at once."""
+        """Learn that a stream's last `seconds` were `label`, or with None that they were no class.
+
+        The stream decides so at once.
+        """
         if not 0 < seconds <= RECENT_S:
             raise RecordingError(f"a correction reaches back at most {RECENT_S:g} s")
         personaliser = self.personaliser(wearer)

@@ -6,14 +6,25 @@ from pathlib import Path
 from typing import Any
 
 from wearlet_edge.atomic import write_atomically
+from wearlet_edge.wearers.heard import HeardStore
 from wearlet_edge.wearers.history import History, Kind
-from wearlet_edge.wearers.store import Change, WearerStore
+from wearlet_edge.wearers.store import Change, TakeEntry, WearerStore
 from wearlet_edge.wearers.transfer import export_wearer, import_wearer
+
+
+def _iso_time(time_s: float) -> str:
+    return datetime.fromtimestamp(time_s, UTC).isoformat(timespec="seconds")
+
+
+def _described_take(take: TakeEntry) -> dict[str, Any]:
+    described = take._asdict()
+    described["time"] = _iso_time(described.pop("time_s"))
+    return described
 
 
 def _described(change: Change) -> dict[str, Any]:
     return {
-        "time": datetime.fromtimestamp(change.time_s, UTC).isoformat(timespec="seconds"),
+        "time": _iso_time(change.time_s),
         "task": change.task,
         "kind": change.kind,
         "summary": change.summary,
@@ -34,6 +45,23 @@ class Wearers:
     def show(self, wearer: str) -> list[dict[str, Any]]:
         """Return a wearer's calibrations and corrections, oldest first."""
         return [_described(change) for change in self._store.changes(wearer)]
+
+    def takes(self, wearer: str) -> list[dict[str, Any]]:
+        """Return each stored take's `id`, `time`, `task`, `label`, `role`, `seconds` and `in_use`."""
+        return [_described_take(take) for take in self._store.take_entries(wearer)]
+
+    def remove_take(self, wearer: str, take_id: str) -> dict[str, Any]:
+        """Delete one take for good, by the `id` that `takes` gives, and return it."""
+        return _described_take(self._store.remove_take(wearer, take_id))
+
+    def learnt_on(self, wearer: str) -> list[str]:
+        """Return the tasks for which `serve` has heard the wearer and keeps sums."""
+        return [heard.task for heard in HeardStore.all_of(self._store, wearer)]
+
+    def unlearn(self, wearer: str) -> None:
+        """Take back all that `serve` has learnt by itself. The wearer's takes stay."""
+        for heard in HeardStore.all_of(self._store, wearer):
+            heard.clear()
 
     def sensors(self, wearer: str) -> list[dict[str, str]]:
         """Return the `name` and `address` of each device that is remembered as the wearer's own."""

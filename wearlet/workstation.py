@@ -69,6 +69,7 @@ class StartFrom:
         encoder: A module of your own, from [batch, channel, time] to [batch, embedding]. A copy
             of it is trained.
         frozen: Take `encoder` as it is, and fit only the head.
+        background: A recording, or a folder of them, with signal that is none of the classes.
     """
 
     source: "Run | Path | str | None" = None
@@ -77,10 +78,12 @@ class StartFrom:
     adapt: Sequence[str] = ()
     encoder: "nn.Module | None" = None
     frozen: bool = False
+    background: "Path | str | Dataset | None" = None
 
 
 def _start(start: StartFrom | None, recipe: Recipe, options: ReadOptions | None) -> "Start":
     """Read the files that a `StartFrom` names."""
+    from wearlet_export.data.loading import load_background
     from wearlet_export.training.start import Start
     from wearlet_export.transfer.adaptation import DEFAULT_METHODS
 
@@ -89,6 +92,9 @@ def _start(start: StartFrom | None, recipe: Recipe, options: ReadOptions | None)
         raise WearletError("an adaptation needs unlabelled recordings")
     source = None if start.source is None else _source(start.source)
     unlabelled = None if start.unlabelled is None else _dataset(recipe, start.unlabelled, options)
+    background = start.background
+    if isinstance(background, str | Path):
+        background = load_background(Path(background), recipe, options)
     return Start(
         module=start.encoder,
         frozen=start.frozen,
@@ -96,6 +102,7 @@ def _start(start: StartFrom | None, recipe: Recipe, options: ReadOptions | None)
         strategy=start.strategy,
         unlabelled=unlabelled,
         adapt=tuple(start.adapt) or DEFAULT_METHODS,
+        background=background,
     )
 
 
@@ -116,7 +123,7 @@ def train(
         data: A folder of `<wearer>/<recording>` files, with two labelled wearers or more.
         out: The folder to save the run to, if any.
         seed: The same seed and data give the same run.
-        start: Another run, unlabelled recordings or your own encoder to draw on.
+        start: Another run, unlabelled recordings, a background or your own encoder to draw on.
         options: How to read the recordings.
         progress: Whether to show a progress bar on standard error.
 

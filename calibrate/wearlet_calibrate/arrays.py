@@ -35,9 +35,22 @@ def unpack(data: bytes, kind: type[T]) -> T:
     Fields that are not arrays are checked against their declared types, but arrays are not
     checked. Damaged data raises whatever NumPy, zipfile or msgspec raises.
     """
+    return built_from(fields_in(data), kind)
+
+
+def fields_in(data: bytes) -> dict[str, Any]:
+    """Return what `pack` wrote, by field, as arrays and plain data."""
     with np.load(io.BytesIO(data), allow_pickle=False) as file:
         arrays = {name: file[name] for name in file}
-    rest = msgspec.json.decode(arrays.pop("rest").tobytes())
+    rest: dict[str, Any] = msgspec.json.decode(arrays.pop("rest").tobytes())
+    return rest | arrays
+
+
+def built_from(fields: dict[str, Any], kind: type[T]) -> T:
+    """Return a dataclass of type `kind` with these fields, as `fields_in` gives them."""
     types = {field.name: field.type for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
-    others = {name: msgspec.convert(rest[name], types[name]) for name in rest}
-    return kind(**arrays, **others)
+    checked = {
+        name: value if isinstance(value, np.ndarray) else msgspec.convert(value, types[name])
+        for name, value in fields.items()
+    }
+    return kind(**checked)

@@ -1,8 +1,10 @@
 """Notice when a wearer's signal no longer looks like their calibration."""
 
+# A sensor that has turned looks like other movement, so the two cannot be told apart.
+DRIFT_ADVICE = "Unless that is other movement, the sensor may have moved: calibrate again"
 DRIFT_SPAN_S = 60.0
 FEWEST_DECISIONS = 20
-# A head's settings allow about one unsure decision in ten.
+# A head's settings allow only a few unsure decisions in a hundred.
 DRIFTED_SHARE, RECOVERED_SHARE = 0.5, 0.25
 
 

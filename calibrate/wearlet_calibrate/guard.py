@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wearlet_calibrate.fit import blend_for, fit_head, missing_classes
+from wearlet_calibrate.fit import fit_head
 from wearlet_calibrate.head import Head
+from wearlet_calibrate.mixture import missing_classes
 from wearlet_calibrate.population import Population
 from wearlet_calibrate.screening import screen
 from wearlet_calibrate.takes import Take
 
-# A few held-out windows are a noisy judge, so a new head may trail by this much.
+# A few held-out windows are a noisy judge, so a new head may trail by this much, or by the share
+# of this many windows. Neighbouring windows overlap, so one slip costs several.
 ACCURACY_TOLERANCE = 0.02
+TOLERATED_WINDOWS = 3
 ERROR_TOLERANCE = 0.05
 # A class is reported as confused when this share of it is taken for one other class.
 CONFUSED_SHARE = 0.2
@@ -30,6 +33,8 @@ class Verdict:
         before: The old head's `score_on` the held-out parts, if verified.
         after: The same for the new head.
         set_aside: Why each suspect take is left out, by its index among the new takes.
+        replaced: Why each earlier take of a class that was redone is to go, by its index among
+            the old takes.
         confused: Each class that is still often mistaken, with the class it is taken for.
         record_next: The classes that are most worth recording next, the most urgent first.
     """
@@ -40,6 +45,7 @@ class Verdict:
     before: float | None = None
     after: float | None = None
     set_aside: dict[int, str] = field(default_factory=dict)
+    replaced: dict[int, str] = field(default_factory=dict)
     confused: list[tuple[str, str]] = field(default_factory=list)
     record_next: list[str] = field(default_factory=list)
 
@@ -67,9 +73,12 @@ def score_on(head: Head, takes: Sequence[Take]) -> float:
     return float(np.abs(np.concatenate(errors)).mean())
 
 
-def _within_tolerance(population: Population, before: float, after: float) -> bool:
-    if population.classes:
-        return after >= before - ACCURACY_TOLERANCE
+def _within_tolerance(
+    population: Population, held_out: Sequence[Take], before: float, after: float
+) -> bool:
+    if population.output == "class":
+        windows = sum(len(take.embeddings) for take in held_out)
+        return after >= before - max(ACCURACY_TOLERANCE, TOLERATED_WINDOWS / windows)
     return after <= before + ERROR_TOLERANCE * max(before, population.tuning.value_noise)
 
 
@@ -98,7 +107,7 @@ def is_no_worse_for_wearer(old: Population, new: Population, takes: Sequence[Tak
             return True
         before = score_on(fit_head(old, fitted), held_out)
         after = score_on(fit_head(new, fitted), held_out)
-        return _within_tolerance(old, before, after)
+        return _within_tolerance(old, held_out, before, after)
 
     starts, ends = _hold_out_ends(takes, old.tuning.overlap)
     return is_no_worse([], takes) and is_no_worse(starts, ends)
@@ -116,9 +125,11 @@ def judge(
         screened: Whether to set suspect takes aside first.
     """
     overlap = population.tuning.overlap
-    set_aside = screen(population, old, new) if screened and new else {}
+    set_aside = _suspect(population, old, new) if screened and new else {}
     kept = [take for index, take in enumerate(new) if index not in set_aside]
-    takes = [*old, *kept]
+    replaced = _disproved(population, old, kept) if screened else {}
+    staying = [take for index, take in enumerate(old) if index not in replaced]
+    takes = [*staying, *kept]
     to_redo = [new[index].label for index in set_aside if new[index].label]
     record_next = _without_repeats(to_redo + missing_classes(population, takes))
     if not kept:
@@ -126,19 +137,21 @@ def judge(
         return Verdict(False, reason, set_aside=set_aside, record_next=record_next)
     if not any(take.split_in_time(overlap) for take in kept):
         reason = "the takes are too short to hold any part out, so the gain is unverified"
-        return Verdict(True, reason, set_aside=set_aside, record_next=record_next)
+        return Verdict(
+            True, reason, set_aside=set_aside, replaced=replaced, record_next=record_next
+        )
 
     fitted, held_out = _hold_out_ends(takes, overlap)
-    old_head = fit_head(population, fitted[: len(old)], blend_for(population, old))
-    new_head = fit_head(population, fitted, blend_for(population, takes))
+    old_head = fit_head(population, _hold_out_ends(old, overlap)[0])
+    new_head = fit_head(population, fitted)
     before = score_on(old_head, held_out)
     after = score_on(new_head, held_out)
     insisted = all(take.insisted for take in kept)
-    adopted = _within_tolerance(population, before, after) or insisted
+    adopted = _within_tolerance(population, held_out, before, after) or insisted
 
     reason = "on the end of each take, held out, "
     confused = []
-    if population.classes:
+    if population.output == "class":
         reason += f"accuracy went from {before:.0%} to {after:.0%}"
         shares = _confusion_shares(new_head if adopted else old_head, held_out)
         confused = sorted(pair for pair, share in shares.items() if share >= CONFUSED_SHARE)
@@ -154,9 +167,33 @@ def judge(
         before=before,
         after=after,
         set_aside=set_aside,
+        replaced=replaced if adopted else {},
         confused=confused,
         record_next=_without_repeats(confused_classes + record_next),
     )
+
+
+def _suspect(population: Population, old: Sequence[Take], new: Sequence[Take]) -> dict[int, str]:
+    """Screen new takes. Earlier takes of the same classes may speak for them, but not against."""
+    redone = {take.label for take in new}
+    of_other_classes = [take for take in old if take.label not in redone]
+    reasons = screen(population, of_other_classes, new)
+    if reasons and len(of_other_classes) < len(old):
+        still_suspect = screen(population, old, new)
+        return {index: reason for index, reason in reasons.items() if index in still_suspect}
+    return reasons
+
+
+def _disproved(population: Population, old: Sequence[Take], new: Sequence[Take]) -> dict[int, str]:
+    """Return why each old take of a redone class is wrong in the light of the new ones, by index."""
+    redone = {take.label for take in new if take.label and not take.insisted}
+    indices = [index for index, take in enumerate(old) if take.label in redone]
+    if not indices:
+        return {}
+    rest = [take for take in old if take.label not in redone]
+    earlier = [old[index]._replace(insisted=False) for index in indices]
+    reasons = screen(population, [*rest, *new], earlier)
+    return {indices[position]: reason for position, reason in reasons.items()}
 
 
 def _without_repeats(names: list[str]) -> list[str]:

@@ -3,25 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating]
-Floats32 = NDArray[np.float32]
+from wearlet_calibrate.familiarity import Landmarks, Placement
+from wearlet_calibrate.geometry import Floats, Floats32, Indices, softmax
 
-
-def with_one(embeddings: Floats) -> Floats:
-    """Return [window, size + 1]: the embeddings, and the constant that a bias multiplies."""
-    return np.concatenate([embeddings, np.ones((len(embeddings), 1), embeddings.dtype)], axis=1)
-
-
-def softmax(logits: Floats) -> Floats:
-    """Return probabilities along the last axis."""
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    probabilities: Floats = odds / odds.sum(axis=-1, keepdims=True)
-    return probabilities
+OutputKind = Literal["class", "value"]
 
 
 class Outcome(NamedTuple):
@@ -35,7 +25,7 @@ class Outcome(NamedTuple):
     """
 
     scores: Floats32
-    best: NDArray[np.intp]
+    best: Indices
     confidence: Floats32
     sure: NDArray[np.bool_]
 
@@ -48,25 +38,29 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class HeadParameters:
-    """A head as it is fitted and stored. docs/formats.md gives the arithmetic.
+class HeadParameters(Landmarks):
+    """A head as it is fitted and stored. Weights take plain embeddings, and end with a row of biases.
 
     Attributes:
+        output: What it decides.
         classes: The names of the classes; none for a value.
-        matrix: [embedding + 1, column], whose last row is the bias. The columns are a score per
-            output, a pull per prototype, and the embedding in whitened form.
-        prototypes: How many prototypes there are.
+        weights: [size + 1, output], which give the population's logits, or the value.
+        own_weights: [size + 1, component], which give a logit for each way in which this wearer
+            does a class. The population's head has no component.
+        owners: The class of each component, in ascending order.
         least_confidence: Below this, an answer is not sure.
-        boosts: Added to each class's score before the best is chosen, or none.
-        trust: For a value, the slope and offset that turn its distance into a logit.
+        boosts: Added to each class's logit before the best is chosen, or none.
+        value_logit: For a value, the slope and offset that turn its distance into a logit.
     """
 
+    output: OutputKind
     classes: tuple[str, ...]
-    matrix: Floats32
-    prototypes: int
+    weights: Floats32
+    own_weights: Floats32
+    owners: Indices
     least_confidence: float
-    boosts: tuple[float, ...] = ()
-    trust: tuple[float, float] = (0.0, 0.0)
+    boosts: tuple[float, ...]
+    value_logit: tuple[float, float]
 
 
 class Head(ABC):
@@ -74,48 +68,39 @@ class Head(ABC):
 
     Attributes:
         classes: The names that it can give; none if it gives a value.
-        outputs: How many scores it gives.
-        weights: [output, size], which with `bias` give the scores.
     """
 
-    def __init__(self, parameters: HeadParameters, outputs: int) -> None:
+    def __init__(self, parameters: HeadParameters) -> None:
         self.parameters = parameters
         self.classes = parameters.classes
-        self.matrix = parameters.matrix
-        self.outputs = outputs
-        self.weights = np.ascontiguousarray(self.matrix[:-1, :outputs].T)
-        self.bias = self.matrix[-1, :outputs]
-        self._projection = np.ascontiguousarray(self.matrix[:-1, outputs:])
-        self._projection_bias = self.matrix[-1, outputs:]
+        self._slopes = np.ascontiguousarray(parameters.weights[:-1].T)
+        self._bias = parameters.weights[-1]
 
-    def scores(self, embeddings: Floats) -> Floats32:
+    def place(self, embeddings: Floats) -> Placement:
+        """Return where the embeddings lie among what this head knows."""
+        return self.parameters.place(embeddings.astype(np.float32, copy=False))
+
+    def scores(self, embeddings: Floats, placement: Placement) -> Floats32:
         """Return [window, output]: each class's logit, or the value."""
         # With each class contiguous, NumPy reduces over a few classes far faster.
-        product = self.weights.dot(embeddings.astype(np.float32, copy=False).T).T
-        scores: Floats32 = product + self.bias
+        product = self._slopes.dot(embeddings.astype(np.float32, copy=False).T).T
+        scores: Floats32 = product + self._bias
         return scores
 
-    def distance(self, embeddings: Floats) -> Floats32:
-        """Return how unfamiliar each embedding is: up to 1 within reach of some prototype."""
-        projected = embeddings.astype(np.float32, copy=False).dot(self._projection)
-        projected += self._projection_bias
-        pulls = projected[:, : self.parameters.prototypes]
-        whitened = projected[:, self.parameters.prototypes :]
-        distance: Floats32 = (whitened * whitened).sum(axis=1) - pulls.max(axis=1)
-        return distance
+    def linear_form(self, embedding: Floats, output: int) -> Floats32:
+        """Return the [size + 1] weights, bias last, that give one output's score at an embedding."""
+        return self.parameters.weights[:, output]
 
-    def apply(self, embeddings: Floats, distance: Floats32 | None = None) -> Outcome:
-        """Decide the embeddings, at their own distances unless others are given."""
-        if distance is None:
-            distance = self.distance(embeddings)
-        scores, best, confidence = self._judge(self.scores(embeddings), distance)
-        sure = (confidence >= self.parameters.least_confidence) & (distance <= 1)
+    def apply(self, embeddings: Floats, placement: Placement | None = None) -> Outcome:
+        """Decide the embeddings, at their own placement unless another is given."""
+        if placement is None:
+            placement = self.place(embeddings)
+        scores, best, confidence = self._judge(self.scores(embeddings, placement), placement)
+        sure = (confidence >= self.parameters.least_confidence) & placement.is_familiar
         return Outcome(scores, best, confidence, sure)
 
     @abstractmethod
-    def _judge(
-        self, scores: Floats32, distance: Floats32
-    ) -> tuple[Floats32, NDArray[np.intp], Floats32]:
+    def _judge(self, scores: Floats32, placement: Placement) -> tuple[Floats32, Indices, Floats32]:
         """Return the first three fields of the outcome."""
 
     @abstractmethod
@@ -128,14 +113,9 @@ class Head(ABC):
 
 
 class ClassHead(Head):
-    """Chooses one of several classes."""
+    """Chooses one of several classes, by the population's weights."""
 
-    def __init__(self, parameters: HeadParameters) -> None:
-        super().__init__(parameters, len(parameters.classes))
-
-    def _judge(
-        self, scores: Floats32, distance: Floats32
-    ) -> tuple[Floats32, NDArray[np.intp], Floats32]:
+    def _judge(self, scores: Floats32, placement: Placement) -> tuple[Floats32, Indices, Floats32]:
         probabilities = softmax(scores).astype(np.float32, copy=False)
         if not self.parameters.boosts:
             return probabilities, scores.argmax(axis=1), probabilities.max(axis=1)
@@ -155,18 +135,42 @@ class ClassHead(Head):
         return lead(whole) - lead(reduced)
 
 
+class PersonalClassHead(ClassHead):
+    """Mixes the population's logits with the wearer's own, which count most near their takes."""
+
+    def __init__(self, parameters: HeadParameters) -> None:
+        super().__init__(parameters)
+        self._own_slopes = np.ascontiguousarray(parameters.own_weights[:-1])
+        self._own_bias = parameters.own_weights[-1]
+        self._first_components = np.searchsorted(parameters.owners, np.arange(len(self.classes)))
+
+    def _component_logits(self, embeddings: Floats) -> Floats32:
+        product = embeddings.astype(np.float32, copy=False).dot(self._own_slopes)
+        logits: Floats32 = product + self._own_bias
+        return logits
+
+    def scores(self, embeddings: Floats, placement: Placement) -> Floats32:
+        shared = super().scores(embeddings, placement)
+        by_component = self._component_logits(embeddings)
+        own: Floats32 = np.maximum.reduceat(by_component, self._first_components, axis=1)
+        return np.asarray(shared + placement.own_share[:, None] * (own - shared), np.float32)
+
+    def linear_form(self, embedding: Floats, output: int) -> Floats32:
+        shared = super().linear_form(embedding, output)
+        logits = self._component_logits(embedding)
+        best = np.where(self.parameters.owners == output, logits, -np.inf).argmax()
+        own_share = self.place(embedding[None]).own_share[0]
+        weights: Floats32 = shared + own_share * (self.parameters.own_weights[:, best] - shared)
+        return weights
+
+
 class ValueHead(Head):
     """Estimates a number. Its confidence falls as the embedding gets less familiar."""
 
-    def __init__(self, parameters: HeadParameters) -> None:
-        super().__init__(parameters, 1)
-
-    def _judge(
-        self, scores: Floats32, distance: Floats32
-    ) -> tuple[Floats32, NDArray[np.intp], Floats32]:
-        slope, offset = self.parameters.trust
+    def _judge(self, scores: Floats32, placement: Placement) -> tuple[Floats32, Indices, Floats32]:
+        slope, offset = self.parameters.value_logit
         # The logistic function, in a form that cannot overflow.
-        confidence = 0.5 + 0.5 * np.tanh((slope * distance + offset) / 2)
+        confidence = 0.5 + 0.5 * np.tanh((slope * placement.distance + offset) / 2)
         return scores, np.zeros(len(scores), np.intp), confidence.astype(np.float32)
 
     def answers(self, outcome: Outcome) -> list[tuple[str | None, float | None]]:
@@ -179,4 +183,6 @@ class ValueHead(Head):
 
 def head_of(parameters: HeadParameters) -> Head:
     """Return the head that some fitted or stored parameters describe."""
-    return ClassHead(parameters) if parameters.classes else ValueHead(parameters)
+    if parameters.output == "value":
+        return ValueHead(parameters)
+    return PersonalClassHead(parameters) if len(parameters.owners) else ClassHead(parameters)

@@ -14,8 +14,8 @@ from typing import Literal
 
 import numpy as np
 
-from wearlet_calibrate.head import Floats, with_one
-from wearlet_calibrate.population import POPULATION_RIDGE, Population
+from wearlet_calibrate.geometry import Floats, with_one
+from wearlet_calibrate.population import Population, ridge
 from wearlet_calibrate.takes import Take
 
 Method = Literal["statistics", "fedavg", "fedprox"]
@@ -97,9 +97,7 @@ def merged(population: Population, mean_update: Floats, method: Method, share: f
         return replace(population, weights=population.weights + step)
 
     fleet_gram, fleet_cross = _unpack_statistics(population, mean_update)
-    # The population does not store its `cross`, but its weights are the solution for it.
-    regularised = population.moments + _ridge(len(fleet_gram))
-    cross = share * fleet_cross + (1 - share) * regularised @ population.weights
+    cross = share * fleet_cross + (1 - share) * population.cross
     gram = share * fleet_gram + (1 - share) * population.moments
     # This is below 1 when gateways lack some classes.
     total_weight = gram[-1, -1]
@@ -128,11 +126,6 @@ def _target_scaling(population: Population) -> tuple[float, float]:
     mean = float(population.moments[-1] @ weights)
     variance = float(weights @ population.moments @ weights) - mean**2
     return mean, VALUE_DEVIATIONS * float(np.sqrt(max(variance, 1e-12)))
-
-
-def _ridge(input_count: int) -> Floats:
-    """Return the population's ridge penalty, which spares the bias."""
-    return POPULATION_RIDGE * np.diag(np.append(np.ones(input_count - 1), 0))
 
 
 def _clipped_inputs(population: Population, takes: Sequence[Take]) -> Floats:
@@ -194,7 +187,7 @@ def _population_from_moments(old: Population, gram: Floats, cross: Floats) -> Po
     variances, axes = np.linalg.eigh(inverse_root.T @ within_class @ inverse_root)
     old_to_new = inverse_root @ axes
 
-    weights = np.linalg.solve(gram + _ridge(len(gram)), cross)
+    weights = np.linalg.solve(gram + ridge(len(centre)), cross)
     slopes = np.linalg.solve(old_to_new, weights[:-1])
     bias = gram[-1] @ weights
     return replace(
@@ -202,6 +195,7 @@ def _population_from_moments(old: Population, gram: Floats, cross: Floats) -> Po
         centre=old.centre + np.linalg.solve(old.whitening.T, centre),
         whitening=old.whitening @ old_to_new,
         means=(means - centre) @ old_to_new,
+        background=(old.background - centre) @ old_to_new,
         shares=shares,
         variances=np.maximum(variances, 0),
         weights=np.vstack([slopes, bias]),

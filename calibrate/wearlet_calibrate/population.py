@@ -3,79 +3,65 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
-from wearlet_calibrate.head import Floats, Head, HeadParameters, head_of, with_one
+from wearlet_calibrate.geometry import Floats, with_one
+from wearlet_calibrate.head import Head, HeadParameters, OutputKind, head_of
 
 # Directions in which the population hardly varies still count, but not without bound.
 SHRINKAGE = 0.05
 POPULATION_RIDGE = 1e-3
-
-AdaptationMethod = Literal["none", "align", "balance"]
-
-
-@dataclass(frozen=True)
-class Blend:
-    """How far a wearer's data moves the head.
-
-    `replay` weighs the population against the wearer, `pull` holds the weights near the
-    population's, and `strength` is the share of the resulting change that is applied.
-    `discriminant` is the share of that change which comes from the wearer's own covariance.
-    """
-
-    replay: float = 0.5
-    pull: float = 1.0
-    strength: float = 1.0
-    discriminant: float = 0.0
-
-
-@dataclass(frozen=True)
-class Trust:
-    """How scores become confidence. `reaches` holds each class's largest familiar distance."""
-
-    sharpness: float = 6.0
-    reaches: tuple[float, ...] = (1e6,)
-    boosts: dict[str, float] = field(default_factory=dict)
-    least_confidence: float = 0.0
-    value_logit: tuple[float, float] = (0.0, 0.0)
-
-    def reach(self, index: int) -> float:
-        """Return a class's reach; one taught on the device gets the middle one."""
-        return self.reaches[index] if index < len(self.reaches) else float(np.median(self.reaches))
+# Without training wearers to measure it on, a class reaches this far along each whitened axis.
+UNTUNED_REACH_PER_AXIS = 4.0
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """Everything that depends on the task, as chosen on held-out wearers.
+    """Everything that depends on the task, as measured on held-out wearers.
 
-    `complete` is for takes of every class but the `rare_classes`, `partial` for some, and
-    `cautious` for very short ones. `overlap` is how many later windows share samples with a window.
-    `twin_distance` is how close two takes of one class usually are, and `value_noise` a value
-    head's usual error.
+    Attributes:
+        overlap: How many later windows share samples with a window.
+        rare_classes: The classes that many wearers cannot show, such as a kind of beat.
+        sharpness: The factor from scores, which lie near 0 and 1, to logits.
+        reaches: Each class's largest familiar squared distance.
+        boosts: What is added to the logit of each class that must not be missed.
+        least_confidence: Below this, a decision is not sure.
+        value_logit: For a value, the slope and offset that turn its distance into a logit.
+        value_noise: A value's usual error.
+        even_own_share: How far a wearer's takes are trusted, as in `Landmarks`.
+        learning_gain: The share of errors that learning without labels removed; negative if it
+            did harm.
     """
 
     overlap: int = 0
     rare_classes: tuple[str, ...] = ()
-    complete: Blend = field(default_factory=Blend)
-    partial: Blend = field(default_factory=Blend)
-    cautious: Blend = field(default_factory=Blend)
-    adaptation: AdaptationMethod = "none"
-    twin_distance: float = 0.0
+    sharpness: float = 6.0
+    reaches: tuple[float, ...] = ()
+    boosts: dict[str, float] = field(default_factory=dict)
+    least_confidence: float = 0.0
+    value_logit: tuple[float, float] = (0.0, 0.0)
     value_noise: float = 0.0
-    population: Trust = field(default_factory=Trust)
-    personal: Trust = field(default_factory=Trust)
+    even_own_share: float = 0.35
+    learning_gain: float = 0.0
 
 
 @dataclass(frozen=True)
 class Population:
     """All but `centre` and `whitening` is in whitened space, where classes have about unit spread.
 
-    `weights` ([size + 1, output]) regress onto one-hot classes, or onto the value. `variances`
-    are those within a class, along each axis.
+    Attributes:
+        output: What is decided. A value counts as one class without a name.
+        means: [class, size].
+        shares: Each class's share of the training windows.
+        variances: The variance within a class, along each axis.
+        weights: [size + 1, output], which regress onto one-hot classes, or onto the value.
+        background: [centre, size], the centres of signal that is none of the classes.
+        margins: What is added to the squared distance from each of those centres.
     """
 
+    output: OutputKind
     classes: tuple[str, ...]
     centre: Floats
     whitening: Floats
@@ -83,6 +69,8 @@ class Population:
     shares: Floats
     variances: Floats
     weights: Floats
+    background: Floats
+    margins: Floats
     tuning: Tuning = field(default_factory=Tuning)
 
     @classmethod
@@ -97,20 +85,51 @@ class Population:
         shrunk = variances + SHRINKAGE * variances.mean() + 1e-12
         whitening = axes / np.sqrt(shrunk)
         inputs = with_one((embeddings - centre) @ whitening)
-        moments = inputs.T @ inputs / len(inputs)
-        moments[:-1, :-1] += POPULATION_RIDGE * np.eye(len(centre))
+        moments = inputs.T @ inputs / len(inputs) + ridge(len(centre))
         wanted = members if classes else targets[:, None]
-        weights = np.linalg.solve(moments, inputs.T @ wanted / len(inputs))
-        shares = counts / len(inputs)
         return cls(
-            tuple(classes),
-            centre,
-            whitening,
-            means @ whitening,
-            shares,
-            variances / shrunk,
-            weights,
+            output="class" if classes else "value",
+            classes=tuple(classes),
+            centre=centre,
+            whitening=whitening,
+            means=means @ whitening,
+            shares=counts / len(inputs),
+            variances=variances / shrunk,
+            weights=np.linalg.solve(moments, inputs.T @ wanted / len(inputs)),
+            background=np.empty((0, len(centre))),
+            margins=np.empty(0),
         )
+
+    @classmethod
+    def empty(cls, size: int, overlap: int) -> Self:
+        """Return a population of no one. A wearer's takes then teach every class."""
+        return cls(
+            output="class",
+            classes=(),
+            centre=np.zeros(size),
+            whitening=np.eye(size),
+            means=np.empty((0, size)),
+            shares=np.empty(0),
+            variances=np.ones(size),
+            weights=np.empty((size + 1, 0)),
+            background=np.empty((0, size)),
+            margins=np.empty(0),
+            tuning=Tuning(overlap),
+        )
+
+    def with_classes(self, names: Sequence[str], means: Floats) -> Self:
+        """Return the population as if it had also done these classes, at these whitened means."""
+        new_shares = np.full(len(names), 1 / max(len(self.classes), 1))
+        shares = np.concatenate([self.shares, new_shares])
+        grown = replace(
+            self,
+            classes=(*self.classes, *names),
+            means=np.concatenate([self.means, means]),
+            shares=shares / shares.sum(),
+        )
+        cross = np.hstack([self.cross, with_one(means).T * new_shares]) / shares.sum()
+        weights = np.linalg.solve(grown.moments + ridge(len(self.centre)), cross)
+        return replace(grown, weights=weights)
 
     def for_embeddings_over(self, factors: Floats) -> Self:
         """Return the same population for embeddings that are divided by `factors`."""
@@ -122,45 +141,58 @@ class Population:
         """Return [window, size] in whitened space."""
         return np.asarray((embeddings - self.centre) @ self.whitening)
 
+    def scores(self, points: Floats) -> Floats:
+        """Return [window, output] for whitened points: near 1 for their class, or their value."""
+        return np.asarray(with_one(points) @ self.weights)
+
     @cached_property
     def moments(self) -> Floats:
         """The second moments. In least squares, replaying every embedding comes to just this."""
         means = with_one(self.means)
         return np.asarray((means.T * self.shares) @ means + np.diag(np.append(self.variances, 0)))
 
+    @property
+    def cross(self) -> Floats:
+        """The mean product of inputs and targets. It is not stored, but the weights solve for it."""
+        return np.asarray((self.moments + ridge(len(self.centre))) @ self.weights)
+
+    def reach(self, index: int) -> float:
+        """Return a class's reach. One that was taught on the device gets the middle one."""
+        reaches = self.tuning.reaches
+        if not reaches:
+            return UNTUNED_REACH_PER_AXIS * len(self.centre)
+        return reaches[index] if index < len(reaches) else float(np.median(reaches))
+
+    def unwhitened(self, weights: Floats) -> np.ndarray:
+        """Turn [size + 1, column] weights on whitened points into ones on plain embeddings."""
+        slopes = self.whitening @ weights[:-1]
+        return np.vstack([slopes, weights[-1] - self.centre @ slopes]).astype(np.float32)
+
     def head(self) -> Head:
         """Return the head for a wearer of whom nothing is known."""
-        trust = self.tuning.population
-        reaches = [trust.reach(index) for index in range(len(self.means))]
-        return self.assemble(self.classes, self.weights, self.means, reaches, trust)
-
-    def assemble(
-        self,
-        classes: Sequence[str],
-        weights: Floats,
-        prototypes: Floats,
-        reaches: Sequence[float],
-        trust: Trust,
-    ) -> Head:
-        """Fold the whitening into weights and prototypes that were fitted in whitened space."""
-        unit = float(np.median(reaches))
-        offsets = np.array(reaches) - unit - (prototypes**2).sum(axis=1)
-        columns = np.hstack(
-            [
-                weights * (trust.sharpness if classes else 1),
-                np.vstack([2 * prototypes.T, offsets]) / unit,
-                np.eye(len(self.centre) + 1, len(self.centre)) / np.sqrt(unit),
-            ]
-        )
-        linear = self.whitening @ columns[:-1]
-        matrix = np.vstack([linear, columns[-1] - self.centre @ linear]).astype(np.float32)
-        boosts = tuple(trust.boosts.get(name, 0.0) for name in classes) if trust.boosts else ()
+        tuning, size = self.tuning, len(self.centre)
+        sharpness = tuning.sharpness if self.output == "class" else 1
+        boosts = tuple(tuning.boosts.get(name, 0.0) for name in self.classes)
         parameters = HeadParameters(
-            tuple(classes),
-            matrix,
-            len(prototypes),
-            trust.least_confidence,
-            boosts,
-            trust.value_logit,
+            whitening=self.unwhitened(np.eye(size + 1, size)),
+            prototypes=self.means.astype(np.float32),
+            population_count=len(self.means),
+            reaches=np.array([self.reach(index) for index in range(len(self.means))], np.float32),
+            background=self.background.astype(np.float32),
+            margins=self.margins.astype(np.float32),
+            even_own_share=tuning.even_own_share,
+            output=self.output,
+            classes=self.classes,
+            weights=self.unwhitened(self.weights * sharpness),
+            own_weights=np.empty((size + 1, 0), np.float32),
+            owners=np.empty(0, np.intp),
+            least_confidence=tuning.least_confidence,
+            boosts=boosts if tuning.boosts else (),
+            value_logit=tuning.value_logit,
         )
         return head_of(parameters)
+
+
+def ridge(size: int) -> Floats:
+    """Return the population's penalty on [size + 1] weights, which spares the bias."""
+    return POPULATION_RIDGE * np.diag(np.append(np.ones(size), 0))

@@ -1,128 +1,249 @@
 """Find takes that would teach the head something false."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from wearlet_calibrate.head import with_one
-from wearlet_calibrate.population import Population
+from wearlet_calibrate.fit import fit_head
+from wearlet_calibrate.head import Head
+from wearlet_calibrate.population import Population, Tuning
 from wearlet_calibrate.takes import Take
 
-# A take is doubted when another class leads its own by this much, on a scale of 0 to 1.
-DOUBTED_MARGIN = 0.1
-# Two takes this much closer than two of one class usually are cannot be told apart.
-IDENTICAL_SHARE = 0.25
-# This many times beyond every class's reach, the sensor was hardly on the wearer.
+# This many times further out than is usual for the wearer, the sensor was hardly on them.
 LOOSE_DISTANCE = 5.0
-# With fewer takes than this, their median says nothing of what is usual for the wearer.
-FEWEST_TAKES_FOR_MEDIAN = 3
-# When this many classes are doubted, the sensor sits differently, which calibration is for.
-WORN_DIFFERENTLY_CLASSES = 3
+# Among fewer classes than this, nothing can be said of the calibration as a whole.
+FEWEST_CLASSES = 3
+# The names are mixed up if the takes show this share of the classes under whatever names, or if
+# this share of the takes is wrong.
+MIXED_UP_SHARE = 0.8
+# A take is doubted when another class's score leads its own by this much, as the mean of what the
+# population and the wearer's other takes say. Right takes that the population mistakes, which are
+# what calibration is for, seldom trail by more.
+DOUBTED_LEAD = 0.55
+# Less is enough where no take of that other class tells the two apart.
+UNCOMPARED_LEAD = 0.3
+# An unfamiliar take is none of the classes, unless it points towards its own class with this cosine
+# and lies under this many times further out than what is just familiar.
+LEAST_LIKENESS = 0.45
+CLEARLY_UNFAMILIAR = 2.0
+# Two takes whose means are nearer than this share of the spread within them show one movement.
+TWIN_SHARE = 1.0
+# The encoder separates movements less well on a sensor that is worn differently. Then only takes
+# this near are one movement, as a share of the usual reach.
+IDENTICAL_DISTANCE = 0.03
+# A take is typical of a class if this share of it is surely that, and its mean lies within this
+# share of the class's reach.
+TYPICAL_SHARE = 0.9
+TYPICAL_DISTANCE = 0.4
+
+
+class _Objection(NamedTuple):
+    """Why a take is doubted. Of two takes that cast doubt on each other, the stronger one goes."""
+
+    strength: float
+    reason: str
 
 
 def screen(population: Population, old: Sequence[Take], new: Sequence[Take]) -> dict[int, str]:
     """Return why each suspect among the `new` takes should be set aside, by its index.
 
-    A take that the population mistakes for another class may be just what calibration is there
-    to put right, or it may have been recorded under a wrong name. The wearer's take of that other
-    class tells which. A take that the wearer insists on is never set aside.
+    Each take is put to the head that the population and all other takes give. It is suspect if that
+    head clearly gives it to another class, which learning it would rob, or to none. A take that
+    the wearer insists on is never set aside.
 
     Args:
         population: What is known of the training wearers.
         old: The takes that were accepted earlier. They serve only for comparison.
         new: The takes to screen.
     """
-    screening = _Screening(population, old, new)
-    reasons = {}
-    for index, take in enumerate(new):
-        if not take.insisted and (reason := screening.objection(len(old) + index)):
-            reasons[index] = reason
-    return reasons
+    # The limits above hold for a head that trusts takes as far as is usual.
+    tuning = replace(population.tuning, even_own_share=Tuning().even_own_share)
+    screening = _Screening(replace(population, tuning=tuning), old, new)
+    screening.set_aside_loose()
+    if population.output == "class":
+        screening.set_aside_wrong_movements()
+    return screening.reasons
 
 
 class _Screening:
-    """How the population sees the mean of each take. Takes are indexed old first, then new."""
+    """Sets suspect takes aside, a step at a time. `reasons` is by index among the new takes."""
 
     def __init__(self, population: Population, old: Sequence[Take], new: Sequence[Take]) -> None:
-        takes = [*old, *new]
-        classes = population.classes
-        self._population = population
-        self._old_count = len(old)
-        self._labels = [take.label for take in takes]
-        self._means = np.array([population.whiten(take.embeddings.mean(axis=0)) for take in takes])
+        self.reasons: dict[int, str] = {}
+        self._population, self._old, self._new = population, old, new
+        self._population_head = population.head()
 
-        # The squared distance from the nearest class, where 1 is the edge of what is familiar.
-        class_count = len(population.means)
-        reaches = [population.tuning.population.reach(index) for index in range(class_count)]
-        to_classes = ((self._means[:, None] - population.means) ** 2).sum(axis=2)
-        self._distances = (to_classes / reaches).min(axis=1)
+    def set_aside_loose(self) -> None:
+        """Set aside what is far beyond every class, and beyond the wearer's other takes."""
+        if not (known := self._open_of_known_classes()):
+            return
+        takes = [*self._old, *self._new]
+        usual = float(np.median([self._distance(take) for take in takes]))
+        if len(takes) < FEWEST_CLASSES:
+            usual = min(usual, LOOSE_DISTANCE)
+        for index, take in known.items():
+            if self._distance(take) > LOOSE_DISTANCE * max(usual, 1):
+                self.reasons[index] = "is unlike anything the model knows, as from a loose sensor"
 
-        # Each take's score for its own label, and the class that clearly beats it, if one does.
-        self._own_scores: list[float] = []
-        self._mistaken_for: list[str | None] = []
-        all_scores = with_one(self._means) @ population.weights
-        for label, scores in zip(self._labels, all_scores, strict=True):
-            own_score = -1.0
-            mistaken_for = None
-            if label in classes:
-                own_score = scores[classes.index(label)]
-                if scores.max() - own_score > DOUBTED_MARGIN:
-                    mistaken_for = classes[scores.argmax()]
-            self._own_scores.append(own_score)
-            self._mistaken_for.append(mistaken_for)
-
-    def objection(self, index: int) -> str | None:
-        """Return why a take should be set aside, or None."""
-        if self._seems_loose(index):
-            return "is unlike anything the model knows, as from a loose sensor"
-        duplicated = self._duplicated_take(index)
-        if duplicated is not None:
-            return f"looks the same as the take of '{self._labels[duplicated]}'"
-        return self._wrong_name_objection(index)
-
-    def _seems_loose(self, index: int) -> bool:
-        classes = self._population.classes
-        if classes and self._labels[index] not in classes:
-            return False  # a new class is meant to be unfamiliar
-        distance = self._distances[index]
-        if len(self._labels) < FEWEST_TAKES_FOR_MEDIAN and distance > LOOSE_DISTANCE**2:
-            return True
-        usual_distance = max(float(np.median(self._distances)), 1)
-        return bool(distance > LOOSE_DISTANCE * usual_distance)
-
-    def _duplicated_take(self, index: int) -> int | None:
-        """Return a take under another label that this one repeats, and that has the better claim."""
-        same_class_distance = self._population.tuning.twin_distance
-        distances = ((self._means - self._means[index]) ** 2).sum(axis=1)
-        for other, other_label in enumerate(self._labels):
-            if other_label == self._labels[index]:
-                continue
-            # Less likeness is enough when the population puts both takes in the other's class.
-            both_seem_other = (
-                self._mistaken_for[index] == other_label and not self._mistaken_for[other]
+    def set_aside_wrong_movements(self) -> None:
+        """Set aside takes of the wrong movement, or all of them if they are out of step."""
+        labels = list(dict.fromkeys(take.label for take in self._open_of_known_classes().values()))
+        if len(labels) >= FEWEST_CLASSES:
+            if reason := self._out_of_step(labels):
+                self.reasons |= dict.fromkeys(self._open(), reason)
+                return
+            if self._is_worn_differently():
+                self._set_aside_identical()
+                distinct = {take.label for take in self._open_of_known_classes().values()}
+                if 2 * len(distinct) > len(labels):  # or else the wearer did one thing throughout
+                    return
+        while objections := self._objections():
+            worst = max(objections, key=lambda index: objections[index].strength)
+            self.reasons[worst] = objections[worst].reason
+        if len(labels) >= FEWEST_CLASSES and len(self.reasons) >= MIXED_UP_SHARE * len(self._new):
+            self.reasons |= dict.fromkeys(
+                self._open(), "cannot be trusted among so many wrong ones"
             )
-            limit = same_class_distance
-            if not both_seem_other:
-                limit *= IDENTICAL_SHARE
-            other_is_older = other < self._old_count
-            other_fits_better = self._own_scores[index] <= self._own_scores[other]
-            if distances[other] < limit and (other_is_older or other_fits_better):
-                return other
-        return None
 
-    def _wrong_name_objection(self, index: int) -> str | None:
-        rival = self._mistaken_for[index]
-        if not rival or self._is_worn_differently():
-            return None
-        rival_takes = [other for other, label in enumerate(self._labels) if label == rival]
-        if not rival_takes:
-            return f"looks like '{rival}'; record '{rival}' too, so that the two can be compared"
-        is_mutual = all(self._mistaken_for[other] == self._labels[index] for other in rival_takes)
-        if is_mutual and self._distances[index] < 1:
-            return f"looks like '{rival}' and that like this, as if their names were swapped"
+    def _kept(self) -> dict[int, Take]:
+        return {index: take for index, take in enumerate(self._new) if index not in self.reasons}
+
+    def _open(self) -> dict[int, Take]:
+        """Return the takes that could still be set aside."""
+        return {index: take for index, take in self._kept().items() if not take.insisted}
+
+    def _open_of_known_classes(self) -> dict[int, Take]:
+        known = self._population.classes if self._population.output == "class" else [""]
+        return {index: take for index, take in self._open().items() if take.label in known}
+
+    def _others(self, label: str) -> list[Take]:
+        """Return the old takes, and the new ones of all other classes."""
+        return [*self._old, *(take for take in self._kept().values() if take.label != label)]
+
+    def _distance(self, take: Take) -> float:
+        return float(self._population_head.place(take.mean[None]).distance[0])
+
+    def _population_guess(self, take: Take) -> str:
+        best = int(self._population_head.apply(take.mean[None]).best[0])
+        return self._population.classes[best]
+
+    def _likeness_to_own_class(self, take: Take) -> float:
+        population = self._population
+        if take.label not in population.classes:
+            return 0.0
+        point = population.whiten(take.mean)
+        mean = population.means[population.classes.index(take.label)]
+        return float(point @ mean / (np.linalg.norm(point) * np.linalg.norm(mean)))
+
+    def _is_typical(self, take: Take) -> bool:
+        outcome = self._population_head.apply(take.embeddings)
+        sure_count = np.bincount(outcome.best, outcome.sure).max()
+        is_one_class = bool(sure_count >= TYPICAL_SHARE * len(take.embeddings))
+        return is_one_class and self._distance(take) < TYPICAL_DISTANCE
+
+    def _out_of_step(self, labels: list[str]) -> str | None:
+        """Return the reason if most takes show their neighbour's class, as when prompts are missed."""
+        takes = self._open_of_known_classes().values()
+        pairs = [(take.label, self._population_guess(take)) for take in takes]
+        for step, when in ((1, "before"), (-1, "after")):
+            neighbour = dict(zip(labels, np.roll(labels, step).tolist(), strict=True))
+            if np.mean([guess == neighbour[label] for label, guess in pairs]) > 0.5:
+                return f"seems out of step: most takes look like the class {when} their own"
         return None
 
     def _is_worn_differently(self) -> bool:
-        pairs = zip(self._labels, self._mistaken_for, strict=True)
-        doubted_classes = {label for label, rival in pairs if rival}
-        return len(doubted_classes) >= WORN_DIFFERENTLY_CLASSES
+        """That is so if most takes are not recognised, unless their names are just mixed up."""
+        takes, head = self._open_of_known_classes().values(), self._population_head
+        familiar = [take for take in takes if head.place(take.embeddings).is_familiar.mean() > 0.5]
+        recognised = [take for take in familiar if self._population_guess(take) == take.label]
+        guesses = {self._population_guess(take) for take in familiar}
+        is_mixed_up = len(guesses) >= MIXED_UP_SHARE * len({take.label for take in takes})
+        return 2 * len(recognised) < len(takes) and not is_mixed_up
+
+    def _set_aside_identical(self) -> None:
+        limit = IDENTICAL_DISTANCE * self._population.reach(len(self._population.classes))
+        for index, take in reversed(self._open().items()):
+            if reason := self._twin_reason(take, limit):
+                self.reasons[index] = reason
+
+    def _twin_reason(self, take: Take, limit: float | None = None) -> str | None:
+        """Return the reason if a take of another class lies within `limit`, or within their spread."""
+        whiten = self._population.whiten
+        others = [other for other in self._others(take.label) if other.label != take.label]
+        if not others:
+            return None
+        if limit is None:
+            spreads = [whiten(own.embeddings).var(axis=0).sum() for own in [take, *others]]
+            limit = TWIN_SHARE * float(np.mean(spreads))
+        distances = [((whiten(other.mean) - whiten(take.mean)) ** 2).sum() for other in others]
+        nearest = int(np.argmin(distances))
+        if distances[nearest] >= limit:
+            return None
+        return f"looks the same as the take of '{others[nearest].label}'"
+
+    def _objections(self) -> dict[int, _Objection]:
+        """Return all objections, by index. Only takes beyond doubt can vouch for their own class."""
+        objections: dict[int, _Objection] = {}
+        for label in dict.fromkeys(take.label for take in self._open().values()):
+            own = {index: take for index, take in self._kept().items() if take.label == label}
+            others = self._others(label)
+            doubted = self._objections_to(own, others)
+            trusted = [take for index, take in own.items() if index not in doubted]
+            if doubted and trusted:
+                own = {index: own[index] for index in doubted}
+                doubted = self._objections_to(own, [*others, *trusted])
+            objections |= doubted
+        return objections
+
+    def _objections_to(self, takes: dict[int, Take], others: list[Take]) -> dict[int, _Objection]:
+        head = fit_head(self._population, others)
+        shown = {take.label for take in [*self._old, *self._new]}
+        objections = {}
+        for index, take in takes.items():
+            if take.insisted:
+                continue
+            if take.label in head.classes:
+                objection = self._objection(take, head, shown)
+            else:
+                objection = self._objection_to_new_class(take, others)
+            if objection:
+                objections[index] = objection
+        return objections
+
+    def _objection(self, take: Take, head: Head, compared: set[str]) -> _Objection | None:
+        """Judge a take of one of the head's classes. The wearer has shown the `compared` ones."""
+        placement = head.place(take.embeddings)
+        distance = head.place(take.mean[None]).distance[0]
+        limit = CLEARLY_UNFAMILIAR if self._likeness_to_own_class(take) >= LEAST_LIKENESS else 1
+        if max(distance, np.median(placement.otherness)) > limit:
+            return _Objection(np.inf, "looks like none of the classes")
+
+        logits = head.scores(take.embeddings, placement).mean(axis=0)
+        shared_logits = np.append(take.mean, 1) @ head.parameters.weights
+        scores = (logits + shared_logits) / 2 / self._population.tuning.sharpness
+        leads = scores - scores[head.classes.index(take.label)]
+        rival, lead = head.classes[leads.argmax()], float(leads.max())
+        if lead <= UNCOMPARED_LEAD:
+            return None
+        if rival not in compared:
+            return _Objection(lead, _ask_for(rival))
+        if reason := self._twin_reason(take):
+            return _Objection(lead, reason)
+        return _Objection(lead, f"looks like '{rival}'") if lead > DOUBTED_LEAD else None
+
+    def _objection_to_new_class(self, take: Take, others: list[Take]) -> _Objection | None:
+        """A new class may be unlike anything, but must not be a known class under a new name."""
+        if reason := self._twin_reason(take):
+            return _Objection(np.inf, reason)
+        if not self._population.classes or not self._is_typical(take):
+            return None
+        name = self._population_guess(take)
+        if any(other.label == name for other in others):
+            return None
+        return _Objection(np.inf, _ask_for(name))
+
+
+def _ask_for(name: str) -> str:
+    return f"looks like '{name}'; record '{name}' too, so that the two can be compared"

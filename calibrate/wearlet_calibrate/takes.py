@@ -1,8 +1,11 @@
 """A wearer's labelled data, as calibration sees it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from wearlet_calibrate.head import Floats
+import numpy as np
+
+from wearlet_calibrate.geometry import Floats, Indices
 
 # The share of a take that is held out to judge a head on.
 HELD_OUT_SHARE = 0.4
@@ -25,7 +28,12 @@ class Take(NamedTuple):
     values: Floats | None = None
     insisted: bool = False
 
-    def part(self, windows: slice) -> "Take":
+    @property
+    def mean(self) -> Floats:
+        """The mean embedding."""
+        return np.asarray(self.embeddings.mean(axis=0))
+
+    def part(self, windows: slice | Indices) -> "Take":
         """Return a take of only these windows."""
         values = None if self.values is None else self.values[windows]
         return self._replace(embeddings=self.embeddings[windows], values=values)
@@ -43,3 +51,14 @@ class Take(NamedTuple):
         late_count = round(HELD_OUT_SHARE * usable)
         early_count = usable - late_count
         return self.part(slice(early_count)), self.part(slice(-late_count, None))
+
+
+def stretch_means(stretches: Sequence[Floats], overlap: int) -> Floats:
+    """Return [mean, size]: the mean of each window's length of one or more [window, size]."""
+    means = []
+    for stretch in filter(len, stretches):
+        count = max(len(stretch) // (overlap + 1), 1)
+        starts = np.arange(count) * len(stretch) // count
+        lengths = np.diff(starts, append=len(stretch))
+        means.append(np.add.reduceat(stretch, starts) / lengths[:, None])
+    return np.concatenate([stretches[0][:0], *means])

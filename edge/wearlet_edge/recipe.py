@@ -37,7 +37,8 @@ class Training(Struct, frozen=True, forbid_unknown_fields=True):
         rotation_deg: The typical angle by which motion sensors are turned at random.
         value_is_rate: Whether the value outputs scale with time, as a pulse rate does.
         signal: The kind of all channels, or of some by name; it decides their augmentation.
-            While unset it is left out of a manifest, which earlier gateways can then read.
+        everyday_background: Whether motion is set against the packaged everyday movement.
+        statistics_weight: How much the loss asks the embedding to keep of the signal itself.
     """
 
     steps: Annotated[int, Meta(ge=10, le=10_000_000)] = 1500
@@ -45,6 +46,8 @@ class Training(Struct, frozen=True, forbid_unknown_fields=True):
     rotation_deg: Annotated[float, Meta(ge=0, le=180)] = 30.0
     value_is_rate: bool = False
     signal: SignalKind | dict[str, SignalKind] | UnsetType = UNSET
+    everyday_background: bool = True
+    statistics_weight: Annotated[float, Meta(ge=0, le=100)] = 2.0
 
 
 class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
@@ -70,6 +73,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     label_share: Annotated[float, Meta(ge=0.5, le=1)] = 1.0
     sensitivity: dict[str, Share] = {}
     training: Training = field(default_factory=Training)
+    unsure_share: Annotated[float, Meta(ge=0, le=0.5)] = 0.02
 
     def __post_init__(self) -> None:
         if self.outputs:

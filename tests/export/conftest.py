@@ -11,4 +11,4 @@ from wearlet import demo_data
 def others():
     """Three wearers whom the `trained` run has not seen, with all seven exercises."""
     recipe = quick(wearlet.load_recipe("shoulder"), 60)
-    return replace(demo_data.training_data().only(["5", "6", "7"]), recipe=recipe)
+    return replace(demo_data.training_data(without=()).only(["5", "6", "7"]), recipe=recipe)

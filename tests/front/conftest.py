@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import wearlet
 from tests.rigs.broker import listening_broker
 
 QUIET = [
@@ -30,3 +32,18 @@ def page(program):
 def broker(program, tmp_path):
     with listening_broker(program, tmp_path) as running:
         yield running
+
+
+@pytest.fixture
+def takes(exercises):
+    def arrays(names, seconds=8, start_s=0):
+        """`names` lists exercises, or maps each exercise to the label that it is to be given."""
+        if names is exercises or not isinstance(names, dict):
+            names = {name: name for name in names}
+        count = round(50 * seconds)
+        start = 50 * start_s
+        time_s = (np.arange(len(names))[:, None] * 100 + np.arange(count) / 50).ravel()
+        values = np.concatenate([exercises[name][start : start + count] for name in names])
+        return wearlet.Arrays(values, time_s, np.repeat(list(names.values()), count))
+
+    return arrays

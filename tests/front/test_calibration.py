@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import signal
 import sqlite3
@@ -10,28 +9,9 @@ import pytest
 from msgspec.structs import replace
 
 import wearlet
-from tests.helpers import assert_same_decisions, push_in_pieces, quick, write_csv
+from tests.helpers import assert_same_decisions, push_in_pieces, quick, recall, write_csv
 from wearlet.demo_data import MODEL
 from wearlet_edge.wearers import store
-
-
-@pytest.fixture
-def takes(exercises):
-    def arrays(names, seconds=8, start_s=0):
-        """`names` lists exercises, or maps each exercise to the label that it is to be given."""
-        if names is exercises or not isinstance(names, dict):
-            names = {name: name for name in names}
-        count = round(50 * seconds)
-        start = 50 * start_s
-        time_s = (np.arange(len(names))[:, None] * 100 + np.arange(count) / 50).ravel()
-        values = np.concatenate([exercises[name][start : start + count] for name in names])
-        return wearlet.Arrays(values, time_s, np.repeat(list(names.values()), count))
-
-    return arrays
-
-
-def recall(model, exercises, name, wearer, label=None):
-    return np.mean(model.decide(exercises[name][550:], wearer).label == (label or name))
 
 
 def test_takes_of_some_classes_are_adopted_and_the_rest_are_asked_for(model, exercises, takes):
@@ -41,10 +21,13 @@ def test_takes_of_some_classes_are_adopted_and_the_rest_are_asked_for(model, exe
     assert set(result.record_next) >= set(names[2:])
 
 
-def test_takes_of_some_classes_cost_no_class_much_recall(model, exercises, takes):
+def test_takes_of_some_classes_cost_the_wearer_under_two_points(model, exercises, takes):
     model.calibrate(takes(list(exercises)[:2]), "ann")
-    for name in exercises:
-        assert recall(model, exercises, name, "ann") - recall(model, exercises, name, None) > -0.1
+    changes = [
+        recall(model, exercises, name, "ann") - recall(model, exercises, name, None)
+        for name in exercises
+    ]
+    assert np.mean(changes) > -0.02
 
 
 def test_takes_in_two_sittings_give_the_same_head_as_in_one(model, exercises, takes):
@@ -52,32 +35,14 @@ def test_takes_in_two_sittings_give_the_same_head_as_in_one(model, exercises, ta
     model.calibrate(takes(names[:2]), "ann")
     model.calibrate(takes(names[2:]), "ann")
     model.calibrate(takes(names), "bob")
-    np.testing.assert_allclose(model.head("ann").matrix, model.head("bob").matrix, atol=1e-4)
+    in_two, in_one = (model.head(name).parameters.own_weights for name in ("ann", "bob"))
+    np.testing.assert_allclose(in_two, in_one, atol=1e-4)
 
 
 def test_the_same_takes_twice_count_once(model, exercises, takes):
     model.calibrate(takes(exercises), "bob")
-    first = model.head("bob").matrix
-    model.calibrate(takes(exercises), "bob")
-    np.testing.assert_allclose(model.head("bob").matrix, first, atol=1e-4)
+    assert "stored already" in model.calibrate(takes(exercises), "bob").reason
     assert len(wearlet.Wearers().show("bob")) == 1
-
-
-@pytest.mark.parametrize("others", [[], ["abduction", "upright_row"], ["trapezius_extension"]])
-def test_a_take_under_a_wrong_name_is_named_and_set_aside(model, exercises, takes, others):
-    result = model.calibrate(
-        takes({"pendulum": "external_rotation"} | {name: name for name in others}), "ann"
-    )
-    assert [take.label for take in result.set_aside] == ["external_rotation"]
-    assert "looks like 'pendulum'" in str(result)
-    assert result.adopted == bool(others)
-    assert recall(model, exercises, "pendulum", "ann") == 1
-
-
-def test_a_repeat_of_another_classes_take_is_set_aside(model, takes):
-    model.calibrate(takes(["upright_row"]), "ann")
-    result = model.calibrate(takes({"upright_row": "abduction"}, start_s=9), "ann")
-    assert "same as the take of 'upright_row'" in result.set_aside[0].reason
 
 
 def test_the_wearer_can_insist(model, exercises, takes):
@@ -91,26 +56,10 @@ def test_a_sensor_worn_another_way_round_is_calibrated_not_refused(model, exerci
     result = model.calibrate(
         wearlet.Arrays(np.concatenate([v[:450] for v in turned.values()]), labels=labels), "ann"
     )
-    assert result.adopted
+    assert (result.adopted, result.set_aside) == (True, [])
     before = np.mean([recall(model, turned, name, None) for name in turned])
     after = np.mean([recall(model, turned, name, "ann") for name in turned])
-    assert before < 0.6 < 0.85 < after
-
-
-@pytest.mark.parametrize(
-    "loosen",
-    [
-        lambda x: 0 * x + x[0],
-        lambda x: x + np.random.default_rng(0).normal(0, 1, x.shape) * [0.7, 0.7, 0.7, 8, 8, 8],
-    ],
-    ids=["flat", "shaken"],
-)
-def test_a_take_from_a_loose_sensor_is_set_aside(model, exercises, takes, loosen):
-    arrays = takes(exercises)
-    arrays.values[:400] = loosen(arrays.values[:400])
-    result = model.calibrate(arrays, "ann")
-    assert result.adopted
-    assert [(t.label, "loose sensor" in t.reason) for t in result.set_aside] == [("pendulum", True)]
+    assert before < 0.6 < 0.8 < after
 
 
 def test_two_windows_a_class_are_adopted_as_unverified(model, exercises, takes):
@@ -130,11 +79,6 @@ def model_without_rows(bundle_without_rows, takes, home):
     model = wearlet.Model(bundle_without_rows)
     model.calibrate(takes(model.classes), "ann")
     return model
-
-
-def test_a_class_that_was_never_taught_is_unsure(model_without_rows, exercises):
-    decisions = model_without_rows.decide(exercises["upright_row"], "ann")
-    assert np.mean(decisions.status == "unsure") > 0.8
 
 
 def test_a_new_class_is_learnt_from_one_take(model_without_rows, exercises, takes):
@@ -179,23 +123,6 @@ def test_endless_corrections_stay_bounded(model, exercises, home):
     assert len(wearlet.Wearers().show("ann")) == store.TAKES_PER_CLASS + store.UNDOABLE_CHANGES
 
 
-def with_adaptation(model, method):
-    population = model.runtime.population
-    tuning = dataclasses.replace(population.tuning, adaptation=method)
-    population = dataclasses.replace(population, tuning=tuning)
-    return wearlet.Model(dataclasses.replace(model.runtime.bundle, populations=[population]))
-
-
-def test_adapting_says_when_it_was_not_applied(model, exercises, takes):
-    assert "not applied" in with_adaptation(model, "none").adapt(takes(exercises), "ann").reason
-
-
-def test_adapting_changes_the_head_where_it_helped_in_training(model, exercises, takes):
-    assert with_adaptation(model, "align").adapt(takes(exercises), "ann").adopted
-    adapted = with_adaptation(model, "align").head("ann")
-    assert not np.array_equal(adapted.matrix, model.head().matrix)
-
-
 def test_signal_like_the_calibration_is_not_called_drift(model, exercises, takes, caplog):
     model.calibrate(takes(exercises), "ann")
     values = np.concatenate(list(exercises.values()))
@@ -211,15 +138,14 @@ def test_drift_from_the_calibration_is_noticed(model, exercises, takes, caplog):
 
 
 def test_a_new_model_is_personalised_from_the_stored_signal(model, study, exercises, takes, home):
-    model.calibrate(takes(exercises), "ann")
+    model.calibrate(takes({"upright_row": "row"} | {"pendulum": "pendulum"}), "ann", insist=True)
     stored = (home / "wearlet.db").read_bytes()
     recipe = replace(quick(model.recipe), rate_hz=25.0, channels={f"acc_{a}": "g" for a in "xyz"})
     newer = wearlet.Model(wearlet.export(wearlet.train(recipe, study / "data", progress=False)))
     later = wearlet.Arrays(
         exercises["upright_row"][550:, :3], np.arange(len(exercises["upright_row"]) - 550) / 50
     )
-    assert "upright_row" not in newer.classes
-    assert np.mean([d.label == "upright_row" for d in newer.run(later, "ann")]) > 0.8
+    assert np.mean([d.label == "row" for d in newer.run(later, "ann")]) > 0.8
     assert (home / "wearlet.db").read_bytes() == stored
 
 

@@ -43,21 +43,22 @@ def test_the_gateway_example_runs(session_files, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.system
 @pytest.mark.timeout(900)
-def test_the_tutorial_ends_with_fewer_errors_than_the_population_makes(cli, tmp_path, monkeypatch):
+def test_the_tutorial_ends_with_more_delivered_than_by_the_population(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(blocks("tutorial.md", "python")[0], {})
     Path("recipe.toml").write_text(blocks("tutorial.md", "toml")[0])
     commands = [shlex.split(line) for line in "".join(blocks("tutorial.md", "sh")).splitlines()]
     rows = np.genfromtxt("later.csv", delimiter=",", names=True, dtype=None)
-    accuracies = []
+    delivered = []
     for _, *arguments in commands:
         if arguments[0] != "run":
             cli(*arguments)
             continue
         decisions = json_lines(cli(*arguments, "--json").stdout)
         truth = rows["label"][np.searchsorted(rows["time"], [d["time"] - 1 for d in decisions])]
-        accuracies.append(np.mean(truth == [d["label"] for d in decisions]))
-    population, calibrated = accuracies
+        sure_labels = [d["label"] if d["status"] == "ok" else "" for d in decisions]
+        delivered.append(np.mean(truth == sure_labels))
+    population, calibrated = delivered
     assert 0.8 < population < calibrated
 
 

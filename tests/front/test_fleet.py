@@ -19,7 +19,7 @@ from tests.helpers import wait_until
 from tests.rigs.local_fleet import GivenTakes, LocalGrid
 from wearlet import demo_data
 from wearlet.cli.fleet_demo import prepare_gateway, start_gateway
-from wearlet_calibrate.head import with_one
+from wearlet_calibrate.geometry import with_one
 from wearlet_calibrate.merging import local_update, merged
 from wearlet_calibrate.population import Population
 from wearlet_calibrate.takes import Take
@@ -312,7 +312,9 @@ def test_an_adopted_head_is_personalised_afresh(gateway_model, better_bundle, cl
     printed = cli("fleet", "adopt", gateway_model, better_bundle, "--json").stdout
     assert json.loads(printed)["adopted"]
     adopted = wearlet.load(gateway_model)
-    assert not np.array_equal(adopted.head("wearer 9").matrix, old_head.matrix)
+    assert not np.array_equal(
+        adopted.head("wearer 9").parameters.own_weights, old_head.parameters.own_weights
+    )
     assert adopted.head("wearer 9") is not adopted.head()
 
 

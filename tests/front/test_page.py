@@ -86,6 +86,13 @@ def test_a_correction_takes_hold_and_can_be_undone(live_page):
     expect(live_page.locator("#label")).to_have_text("pendulum")
 
 
+def test_none_of_these_makes_a_movement_unsure(live_page):
+    wait_until(lambda: len(history("<b>ann</b>")) > 30)
+    live_page.get_by_role("button", name="None of these").click()
+    expect(live_page.locator("#message")).to_contain_text("were none of these")
+    expect(live_page.locator("#status")).to_contain_text("Unsure")
+
+
 @pytest.fixture
 def device(model, exercises, bluez):
     return bluez.add("A", board(model), exercises["pendulum"], 50)

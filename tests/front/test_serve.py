@@ -138,7 +138,7 @@ def test_new_calibrations_and_bundles_are_taken_up_and_a_bad_one_is_not(
 
     with serving(bundle, "--source", playing("upright_row"), "--speed", 4, "--wearer", "ann"):
         wait_until(lambda: "upright_row" in labels("ann"))
-        model.calibrate(wearlet.Arrays(exercises["upright_row"], labels="row"), "ann")
+        model.calibrate(wearlet.Arrays(exercises["upright_row"], labels="row"), "ann", insist=True)
         bundle.write_bytes(b"half a file")
         wait_until(lambda: ("update", "refused; the old model goes on") in events())
         wait_until(lambda: labels("ann")[-1] == "row")

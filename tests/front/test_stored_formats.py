@@ -1,5 +1,6 @@
 """What an earlier release stored still opens whole. tests/fixtures/README.md lists the files."""
 
+import dataclasses
 import gzip
 import json
 import shutil
@@ -35,11 +36,22 @@ def flattened(decisions):
     return values
 
 
-def assert_decides_as_released(bundle, name, wearer=None, tolerance=0.002):
-    decisions = wearlet.load(bundle, ENGINE).run(FROZEN / f"{RECORDINGS[name]}.csv.gz", wearer)
-    expected = EXPECTED["decisions"][f"{name}/{wearer or 'population'}"]
+def assert_decides_as_released(bundle, name):
+    decisions = wearlet.load(bundle, ENGINE).run(FROZEN / f"{RECORDINGS[name]}.csv.gz")
+    expected = EXPECTED["decisions"][f"{name}/population"]
     found = [decision.as_dict() for decision in decisions]
-    assert flattened(found) == pytest.approx(flattened(expected), abs=tolerance)
+    assert flattened(found) == pytest.approx(flattened(expected), abs=0.002)
+
+
+def assert_ann_keeps_her_calibration():
+    """Her head is fitted afresh on her stored takes, so its confidence may differ, but not its use."""
+    model = wearlet.load(FROZEN / "motion.wearlet", ENGINE)
+    found = list(model.run(FROZEN / "motion.csv.gz", "ann"))
+    released = EXPECTED["decisions"]["motion/ann"]
+    pairs = [(new, old) for new, old in zip(found, released, strict=True) if old["status"] == "ok"]
+    agreeing = [(new.label, new.status) == (old["label"], "ok") for new, old in pairs]
+    assert sum(agreeing) >= 0.97 * len(agreeing)
+    assert len(model.head("ann").parameters.owners) >= len(model.classes)
 
 
 @pytest.mark.parametrize("name", RECORDINGS)
@@ -65,7 +77,19 @@ def test_the_database_keeps_all_history(frozen_database, wearer, kind):
 
 
 def test_the_database_keeps_a_wearers_calibration(frozen_database):
-    assert_decides_as_released(FROZEN / "motion.wearlet", "motion", "ann")
+    assert_ann_keeps_her_calibration()
+
+
+def test_a_released_take_of_a_class_that_the_model_lacks_is_reported(frozen_database, caplog):
+    model = wearlet.load(FROZEN / "motion.wearlet", ENGINE)
+    population = dataclasses.replace(model.runtime.population, classes=("x", *model.classes[1:]))
+    wearlet.Model(model.runtime.bundle.with_population(population, 1)).head("ann")
+    assert f"no class '{model.classes[0]}'" in caplog.text
+
+
+def test_a_bundle_of_version_1_is_saved_again_with_the_same_decisions(tmp_path):
+    wearlet.load(FROZEN / "motion.wearlet").runtime.bundle.save(tmp_path / "again.wearlet")
+    assert_decides_as_released(tmp_path / "again.wearlet", "motion")
 
 
 def test_the_database_keeps_consents(frozen_database):
@@ -81,8 +105,7 @@ def test_the_database_keeps_a_wearers_link(frozen_database):
 def test_a_wearers_export_imports_with_its_changes_and_calibration():
     assert wearlet.Wearers().import_(FROZEN / "ann.zip") == "ann"
     assert wearlet.Wearers().show("ann") == EXPECTED["wearers"]["ann"]["changes"]
-    # The released head was fitted on the int8 engine, and this one is fitted afresh on float.
-    assert_decides_as_released(FROZEN / "motion.wearlet", "motion", "ann", tolerance=0.02)
+    assert_ann_keeps_her_calibration()
 
 
 def test_a_gateways_fleet_key_still_matches_the_coordinators_list():

@@ -118,13 +118,19 @@ def echo_table(rows: Sequence[Sequence[object]]) -> None:
 
 def echo_scores(scores: dict[str, float]) -> None:
     """Print what a model scored on held-out wearers."""
-    if "accuracy" in scores:
-        before = f"accuracy {scores['accuracy']:.1%}"
-        after = f"{scores['calibrated_accuracy']:.1%}"
-    else:
-        before = f"mean error {scores['mean_error']:.3g}"
-        after = f"{scores['calibrated_mean_error']:.3g}"
-    click.echo(f"On held-out wearers, with shorter training: {before}, calibrated {after}")
+
+    def described(prefix: str) -> str:
+        if "delivered" in scores:
+            delivered, misled = scores[f"{prefix}delivered"], scores[f"{prefix}misled"]
+            return f"{delivered:.1%} delivered and {misled:.1%} misled"
+        if "accuracy" in scores:  # all that a bundle of version 1 has
+            return f"accuracy {scores[f'{prefix}accuracy']:.1%}"
+        return f"mean error {scores[f'{prefix}mean_error']:.3g}"
+
+    click.echo(
+        f"On held-out wearers, with shorter training: {described('')}; "
+        f"calibrated, {described('calibrated_')}"
+    )
 
 
 def echo_variants(bundle: "Bundle", default: str) -> None:

@@ -55,7 +55,8 @@ def run(
     metavar="NAME",
     help="Of several outputs, the one to calibrate.  [default: the first]",
 )
-@click.option("--unlabelled", is_flag=True, help="Adapt to the signal without labels.")
+@click.option("--unlabelled", is_flag=True, help="Learn on from the signal, without labels.")
+@click.option("--other", is_flag=True, help="The recording is none of the classes.")
 @click.option("--classes", metavar="LIST", help="Prompt for these classes, known or new.")
 @click.option(
     "--seconds", type=click.FloatRange(0, 600, min_open=True), help="Length of a prompted take."
@@ -71,6 +72,7 @@ def calibrate(
     insist: bool,
     output: str | None,
     unlabelled: bool,
+    other: bool,
     classes: str | None,
     seconds: float | None,
     engine: str | None,
@@ -81,8 +83,15 @@ def calibrate(
     if output:
         loaded = loaded.output(output)
     asks_for_prompts = bool(classes or seconds)
+    if unlabelled + other + bool(label or asks_for_prompts or insist) > 1:
+        raise click.UsageError(
+            "--unlabelled and --other go neither with each other, nor with --label, --classes, "
+            "--seconds or --insist"
+        )
     if unlabelled:
-        result = loaded.adapt(source, wearer)
+        result = loaded.adapt(source, wearer, last_s=last)
+    elif other:
+        result = loaded.mark_as_other(source, wearer, last_s=last)
     elif source.kind.is_live and (asks_for_prompts or not source.kind.has_recording):
         names = classes.split(",") if classes else []
         if label and not names:
@@ -120,6 +129,11 @@ def inspect(model: Path, as_json: bool) -> None:
     for output in manifest.outputs:
         click.echo(f"{output.name}: {', '.join(output.classes) or 'a value'}")
         echo_scores(output.scores)
+    has_background = len(loaded.runtime.population.background) > 0
+    click.echo(
+        f"It has {'a' if has_background else 'no'} background of other movement, and `serve` "
+        f"{'learns' if loaded.runtime.learns_by_itself else 'does not learn'} on by itself"
+    )
     return echo_variants(loaded.runtime.bundle, loaded.engine)
 
 
@@ -131,7 +145,7 @@ def inspect(model: Path, as_json: bool) -> None:
 @click.option("--port", type=click.IntRange(0, 65535), help="The page's port.")
 @json_option
 def demo(train: bool, page: bool, port: int | None, as_json: bool) -> None:
-    """Stream, calibrate and score a wearer of the packaged data. Stores nothing."""
+    """Stream, calibrate and score new wearers of the packaged data. Stores nothing."""
     from wearlet.cli.demo import show_demo
 
     show_demo(train, page, port, as_json)

@@ -82,6 +82,7 @@ def echo_links(links: dict[str, str]) -> None:
     "--new-links", is_flag=True, help="Replace the tokens, so that old links stop working."
 )
 @click.option("--keep-signal", is_flag=True, help="Store the raw signal too.")
+@click.option("--no-learn-on", is_flag=True, help="Do not learn from the served signal.")
 @click.option("--retention-days", type=POSITIVE, help="How long history is kept.  [default: 30]")
 @engine_option
 def serve(
@@ -90,6 +91,7 @@ def serve(
     wearer: str | None,
     config: Path | None,
     engine: str | None,
+    no_learn_on: bool,
     **settings: object,
 ) -> None:
     """Decide, store and publish until stopped, with a page for each wearer."""
@@ -104,6 +106,8 @@ def serve(
     given = {
         key: value for key, value in settings.items() if value is not None and value is not False
     }
+    if no_learn_on:
+        given["learn_on"] = False
     wearlet.serve(dataclasses.replace(plan, **given), on_ready=echo_links)  # type: ignore[arg-type]
 
 

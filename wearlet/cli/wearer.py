@@ -6,19 +6,22 @@ from typing import Any
 import click
 
 import wearlet
-from wearlet.cli.common import PATH, echo_json, json_option
+from wearlet.cli.common import PATH, echo_json, echo_table, json_option
 
 name_argument = click.argument("name")
 
 
 @click.group()
 def wearer() -> None:
-    """List, show, undo, export, import and forget wearers."""
+    """Look after the stored wearers and their takes."""
 
 
 def _describe_change(change: dict[str, Any]) -> str:
     """Return one line about a calibration or a correction."""
-    takes = [f"{take['label'] or 'signal'} {take['seconds']:.0f} s" for take in change["takes"]]
+    labelled = [take for take in change["takes"] if take["label"]]
+    takes = [f"{take['label']} {take['seconds']:.0f} s" for take in labelled]
+    if rest_s := sum(take["seconds"] for take in change["takes"] if not take["label"]):
+        takes.append(f"signal {rest_s:.0f} s")
     return f"{change['time']}  {change['task']}  {change['kind']}: {', '.join(takes)}"
 
 
@@ -41,15 +44,53 @@ def show(name: str, as_json: bool) -> None:
     wearers = wearlet.Wearers()
     changes = wearers.show(name)
     sensors = wearers.sensors(name)
+    learnt_on = wearers.learnt_on(name)
     if as_json:
-        echo_json({"name": name, "changes": changes, "sensors": sensors})
+        echo_json({"name": name, "changes": changes, "sensors": sensors, "learnt_on": learnt_on})
         return
     for change in changes:
         click.echo(f"{_describe_change(change)}\n    {change['summary']}")
     if not changes:
         click.echo(f"{name} has no calibration")
+    for task in learnt_on:
+        click.echo(f"Learning on while served: {task}. `wearlet wearer unlearn` takes that back")
     for sensor in sensors:
         click.echo(f"Sensor: {sensor['name']} at {sensor['address']}")
+
+
+@wearer.command()
+@name_argument
+@json_option
+def takes(name: str, as_json: bool) -> None:
+    """Print a wearer's stored takes, each with its id."""
+    stored = wearlet.Wearers().takes(name)
+    if as_json:
+        echo_json(stored)
+        return
+    rows = [("id", "time", "task", "class", "role", "seconds", "")]
+    for take in stored:
+        details = take["id"], take["time"], take["task"], take["label"], take["role"]
+        rows.append((*details, f"{take['seconds']:.0f}", "" if take["in_use"] else "not in use"))
+    echo_table(rows)
+
+
+@wearer.command("remove-take")
+@name_argument
+@click.argument("take_id", metavar="ID")
+def remove_take(name: str, take_id: str) -> None:
+    """Delete one take for good. `wearlet wearer takes` gives its ID."""
+    take = wearlet.Wearers().remove_take(name, take_id)
+    click.echo(
+        f"Removed {take['seconds']:.0f} s of {take['label'] or 'signal'} from {take['time']}"
+    )
+
+
+@wearer.command()
+@name_argument
+def unlearn(name: str) -> None:
+    """Take back what `serve` has learnt by itself. The takes stay."""
+    wearlet.Wearers().unlearn(name)
+    click.echo(f"{name}'s head rests on their takes alone. `serve --no-learn-on` keeps it so")
 
 
 @wearer.command("forget-sensors")

@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -24,7 +25,7 @@ seed_option = click.option("--seed", type=click.IntRange(0, 2**32), default=0, s
 
 
 def start_options(command: Command) -> Command:
-    """Add the options for transfer, and pass them on as `start`."""
+    """Add the options for transfer and the background, and pass them on as `start`."""
 
     @click.option(
         "--from",
@@ -44,15 +45,18 @@ def start_options(command: Command) -> Command:
         multiple=True,
         help="axes, self-training, coral, mmd or adversarial.  [default: the first two]",
     )
+    @click.option("--background", type=PATH, help="Recordings that are none of the classes.")
     @functools.wraps(command)
     def wrapper(
         source: str | None,
         strategy: str | None,
         unlabelled: Path | None,
         adapt: tuple[str, ...],
+        background: Path | None,
         **rest: object,
     ) -> None:
-        command(start=wearlet.StartFrom(source, strategy, unlabelled, adapt), **rest)
+        start = wearlet.StartFrom(source, strategy, unlabelled, adapt, background=background)
+        command(start=start, **rest)
 
     return wrapper
 
@@ -173,13 +177,24 @@ def evaluate(
         start=start,
         options=options,
     )
-    headline = results["headline"]
-    rows = [("model", headline.replace("_", " "), "95% interval over wearers")]
-    for name, metrics in results["summary"].items():
-        mean, low, high = (metrics[headline][key] for key in ("mean", "low", "high"))
-        rows.append((name.replace("_", " "), f"{mean:.3f}", f"{low:.3f} to {high:.3f}"))
-    echo_table(rows)
+    _echo_summary(results)
     click.echo(f"Wrote {out / 'report.html'}")
+
+
+def _echo_summary(results: dict[str, Any]) -> None:
+    headline = results["headline"]
+    further = ["misled", "accuracy"] if headline == "delivered" else []
+    rows = [("model", headline, "95% interval over wearers", *further)]
+    for name, metrics in results["summary"].items():
+        mean, low, high = (f"{metrics[headline][key]:.3f}" for key in ("mean", "low", "high"))
+        means = [f"{metrics[key]['mean']:.3f}" for key in further]
+        rows.append((name.replace("_", " "), mean, f"{low} to {high}", *means))
+    echo_table(rows)
+    if same := sum(bool(row["split"]["same_recording"]) for row in results["wearers"].values()):
+        click.echo(
+            f"{same} of {len(results['wearers'])} wearers were scored on a recording that also "
+            "calibrated them, which flatters calibration."
+        )
 
 
 @click.command()

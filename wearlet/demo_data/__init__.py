@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import wearlet
+from wearlet_edge import units
 from wearlet_edge.errors import import_extra
 from wearlet_edge.files.recording import Recording
 from wearlet_edge.files.table import ArrayTable, Column
@@ -14,13 +15,18 @@ from wearlet_edge.files.writing import signal_header, signal_text
 from wearlet_edge.model.bundle import Bundle
 from wearlet_edge.recipe import load_recipe
 from wearlet_edge.signal.labels import Intervals, Segment
+from wearlet_export.data.everyday import read_clips, resampled
 
 if TYPE_CHECKING:
     from wearlet_export.data.dataset import Dataset
 
 MODEL = Path(__file__).with_name("shoulder.wearlet")
-# The last id, fixed before any result was seen. The packaged model was trained without them.
+# The first of three folds, fixed by id alone. The packaged model was trained without them.
+HELD_OUT = ("1", "4", "7", "10")
+# The one of them whom the page's demo and the tutorial show.
 WEARER = "10"
+# Everyday wrist movement of a person who is in no model's background.
+PAUSES = Path(__file__).with_name("pauses.npz")
 FLEET_MODEL = Path(__file__).with_name("shoulder_from_two.wearlet")
 # The wearers' parts in the fleet's demo, given out in order of id.
 FLEET_START = ("1", "2")  # trained its starting model
@@ -29,6 +35,7 @@ FLEET_HELD_OUT = ("7", "8")  # are the coordinator's data
 FLEET_SCORED = ("9", "10")  # are only scored
 # The gap that `write_session` leaves between recordings.
 PAUSE_S = 2.0
+WORKOUT_PAUSE_S = 12.0
 # How often `write_long_session` repeats a wearer's recordings.
 PAGE_DEMO_ROUNDS = 6
 
@@ -57,7 +64,7 @@ def shoulder_recordings() -> Iterator[tuple[str, str, Recording]]:
         yield wearer, table.name, Recording(recipe, [("", table)])
 
 
-def training_data(without: Collection[str] = (WEARER,)) -> "Dataset":
+def training_data(without: Collection[str] = HELD_OUT) -> "Dataset":
     """Return the recordings as a dataset; by default, those that the packaged model was trained on."""
     import_extra("torch", "train")
     from wearlet_export.data.dataset import build_dataset
@@ -66,13 +73,15 @@ def training_data(without: Collection[str] = (WEARER,)) -> "Dataset":
 
 
 def train_model(out: Path) -> Bundle:
-    """Train and export without the demo's wearer. This is how the packaged model was made."""
+    """Train and export without the demo's wearers. This is how the packaged model was made."""
     return wearlet.export(wearlet.train("shoulder", training_data()), out)
 
 
 def train_fleet_model(out: Path) -> Bundle:
     """Train and export on two wearers. This is how the fleet demo's starting model was made."""
-    return wearlet.export(wearlet.train("shoulder", training_data().only(FLEET_START)), out)
+    return wearlet.export(
+        wearlet.train("shoulder", training_data(without=()).only(FLEET_START)), out
+    )
 
 
 def write_session(path: Path, wearer: str, from_s: float = 0, to_s: float = 1e6) -> list[Segment]:
@@ -105,6 +114,29 @@ def write_session(path: Path, wearer: str, from_s: float = 0, to_s: float = 1e6)
             segments.append(Segment(start_s, values, codes, [exercise]))
             start_s = round(float(time_s[-1]) + PAUSE_S)
     return segments
+
+
+def write_workout(path: Path, wearer: str, from_s: float) -> Intervals:
+    """Write a wearer's sets from `from_s` on, each followed by everyday movement, without labels.
+
+    Returns:
+        When each exercise was done. All the time in between is other movement.
+    """
+    recipe = load_recipe("shoulder")
+    to_recipe_units = np.repeat([1 / units.GRAVITY_M_S2, 1], 3)
+    tables = [table for owner, table in shoulder_tables() if owner == wearer]
+    # Each wearer starts elsewhere in the list, so that all the activities come up.
+    pauses = np.roll(read_clips(PAUSES), -len(tables) * int(wearer), axis=0)
+    pause_samples = round(WORKOUT_PAUSE_S * recipe.rate_hz)
+    parts = []
+    exercises: list[str] = []
+    for table, clip in zip(tables, pauses, strict=False):
+        exercises += table.labels.labels if table.labels else []
+        parts.append(table.values[round(from_s * recipe.rate_hz) :])
+        parts.append(resampled(clip, recipe.rate_hz, 0, pause_samples) * to_recipe_units)
+    path.write_text(signal_header(recipe) + signal_text(0.0, recipe.rate_hz, np.concatenate(parts)))
+    edges_s = np.cumsum([0, *map(len, parts)]) / recipe.rate_hz
+    return Intervals(edges_s[:-1:2], edges_s[1::2], exercises)
 
 
 def write_long_session(path: Path, wearer: str) -> None:

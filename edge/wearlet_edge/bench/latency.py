@@ -62,7 +62,10 @@ def _blank_window(runtime: Runtime) -> Signal:
 
 def whole_window_call(runtime: Runtime) -> Call:
     """Return what makes one decision by encoding the whole window anew."""
-    decider, window = Decider(runtime.manifest, runtime.population_heads()), _blank_window(runtime)
+    decider, window = (
+        Decider.of(runtime.manifest, runtime.population_heads()),
+        _blank_window(runtime),
+    )
     time_s, bad = np.zeros(1), np.zeros(1, bool)
     return lambda: list(decider.decide(time_s, runtime.encoder.embed(window), bad))
 
@@ -101,12 +104,12 @@ def stage_times_us(runtime: Runtime) -> dict[str, float]:
 
     follower, window = runtime.encoder.follower(), _blank_window(runtime)
     embedding = follower.embed(window)
-    distance = runtime.head.distance(embedding)
+    placement = runtime.head.place(embedding)
     calls = {
         "conditioning": condition,
         "encoder": lambda: follower.embed(window),
-        "head": lambda: runtime.head.apply(embedding, distance),
-        "familiarity": lambda: runtime.head.distance(embedding),
+        "head": lambda: runtime.head.apply(embedding, placement),
+        "familiarity": lambda: runtime.head.place(embedding),
     }
     return {name: back_to_back_us(call)["median"] for name, call in calls.items()}
 

@@ -33,7 +33,11 @@ def received_population(data: bytes, own: Population) -> Population:
 
 
 def _differs_only_in_numbers(received: Population, own: Population) -> bool:
-    if received.classes != own.classes or received.tuning != own.tuning:
+    if (received.output, received.classes, received.tuning) != (
+        own.output,
+        own.classes,
+        own.tuning,
+    ):
         return False
     arrays = {
         name: value for name, value in vars(received).items() if isinstance(value, np.ndarray)

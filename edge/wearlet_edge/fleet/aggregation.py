@@ -15,7 +15,7 @@ from flwr.server.workflow.secure_aggregation.secaggplus_workflow import Workflow
 from flwr.serverapp import Grid
 
 from wearlet_calibrate.arrays import pack
-from wearlet_calibrate.head import Floats
+from wearlet_calibrate.geometry import Floats
 from wearlet_calibrate.merging import update_size
 from wearlet_calibrate.population import Population
 from wearlet_edge.errors import FleetError

@@ -12,8 +12,8 @@ from flwr.app import ConfigRecord, Message, RecordDict
 from flwr.serverapp import Grid
 
 from wearlet_calibrate.arrays import pack
+from wearlet_calibrate.geometry import Floats
 from wearlet_calibrate.guard import score_on
-from wearlet_calibrate.head import Floats
 from wearlet_calibrate.merging import merged, shareable_takes
 from wearlet_calibrate.population import Population
 from wearlet_calibrate.takes import Take

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import force_setattr
 
+from wearlet_calibrate import version_1
 from wearlet_calibrate.arrays import pack, unpack
 from wearlet_calibrate.population import Population
 from wearlet_edge.atomic import write_atomically
@@ -18,7 +19,7 @@ from wearlet_edge.errors import BundleError
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.scale import SignalProfile
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BUNDLE_BYTES = 512 << 20
 MANIFEST, MANIFEST_SUM = "manifest.json", "manifest.sha256"
 LITERT, ONNXRUNTIME = "litert", "onnxruntime"
@@ -139,7 +140,9 @@ class Bundle:
         for output, population in enumerate(self.populations):
             files[f"head.{output}.npz"] = pack(population)
         checksums = {name: digest(data) for name, data in files.items()}
-        manifest = msgspec.structs.replace(self.manifest, checksums=checksums)
+        manifest = msgspec.structs.replace(
+            self.manifest, format_version=FORMAT_VERSION, checksums=checksums
+        )
         text = msgspec.json.format(msgspec.json.encode(manifest))
         members = {MANIFEST: text, MANIFEST_SUM: digest(text).encode(), **files}
         archive = io.BytesIO()
@@ -174,7 +177,7 @@ def read_bundle(path: Path) -> Bundle:
             _verify(path, name, data, manifest.checksums[name])
         heads = [files[f"head.{index}.npz"] for index in range(len(manifest.outputs))]
         graphs = {variant.file: files[variant.file] for variant in manifest.variants}
-        return Bundle(manifest, graphs, [unpack(head, Population) for head in heads])
+        return Bundle(manifest, graphs, [read_population(head, version) for head in heads])
     except OSError as error:
         hint = ". To make a bundle of a run, use `wearlet export`" if path.is_dir() else ""
         raise BundleError(f"cannot read {path}: {error.strerror}{hint}") from error
@@ -191,6 +194,11 @@ def read_bundle(path: Path) -> Bundle:
         raise BundleError(
             f"{path} is cut short, damaged or not a wearlet bundle ({error}). Copy it again"
         ) from error
+
+
+def read_population(data: bytes, format_version: int) -> Population:
+    """Read a `head.N.npz` of a bundle or a run that has this format version."""
+    return version_1.unpack_population(data) if format_version == 1 else unpack(data, Population)
 
 
 def _verify(path: Path, name: str, data: bytes, checksum: str) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wearlet_calibrate.familiarity import Placement
 from wearlet_calibrate.head import Head, Outcome
 from wearlet_edge.model.bundle import Manifest
 from wearlet_edge.model.decisions import Decisions
@@ -54,17 +55,22 @@ class Decider:
     same. So it is measured every half window, and held in between.
     """
 
-    def __init__(self, manifest: Manifest, outputs: Sequence[NamedHead]) -> None:
+    def __init__(self, outputs: Sequence[NamedHead], smoothing: int, measure_every: int) -> None:
         self.outputs = outputs
-        self._smoothing = manifest.smoothing
-        self._measure_every = manifest.encoder.half_window_hops
+        self._smoothing = smoothing
+        self._measure_every = measure_every
         self.restart()
+
+    @classmethod
+    def of(cls, manifest: Manifest, outputs: Sequence[NamedHead]) -> "Decider":
+        """Return the decider that a bundle describes."""
+        return cls(outputs, manifest.smoothing, manifest.encoder.half_window_hops)
 
     def restart(self) -> None:
         """Forget the windows so far, as after a gap or bad signal."""
         self._average = MovingAverage(self._smoothing)
         self._since_measured = 0
-        self._held_distances: dict[str, float] = {}
+        self._held_placements: dict[str, Placement] = {}
 
     def use(self, outputs: Sequence[NamedHead]) -> None:
         """Decide with other heads from the next window on."""
@@ -90,20 +96,23 @@ class Decider:
     def _follow(self, embeddings: Signal) -> list[Outcome]:
         averages = self._average.push(embeddings)
         outcomes = [
-            output.head.apply(averages, self._distances(output, averages))
+            output.head.apply(averages, self._placement(output, averages))
             for output in self.outputs
         ]
         self._since_measured = (self._since_measured + len(averages)) % self._measure_every
         return outcomes
 
-    def _distances(self, output: NamedHead, averages: Signal) -> Signal:
-        distances = np.empty(len(averages), np.float32)
-        first_due = -self._since_measured % self._measure_every
-        distances[:first_due] = self._held_distances.get(output.name, 0.0)
-        if first_due < len(averages):
-            measured = output.head.distance(averages[first_due :: self._measure_every])
-            distances[first_due:] = measured.repeat(self._measure_every)[
-                : len(averages) - first_due
-            ]
-            self._held_distances[output.name] = float(measured[-1])
-        return distances
+    def _placement(self, output: NamedHead, averages: Signal) -> Placement:
+        every = self._measure_every
+        first_due = -self._since_measured % every
+        if first_due == 0:
+            measured = output.head.place(averages[::every])
+        else:
+            measured = self._held_placements[output.name]
+            if first_due < len(averages):
+                measured = measured.followed_by(output.head.place(averages[first_due::every]))
+        if len(averages) == 1:  # the usual live case, in which nothing need be repeated
+            self._held_placements[output.name] = measured
+            return measured
+        self._held_placements[output.name] = measured.rows(slice(-1, None))
+        return measured.rows((self._since_measured + np.arange(len(averages))) // every)

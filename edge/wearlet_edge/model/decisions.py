@@ -95,6 +95,12 @@ class Decisions:
                 status: Status = "ok" if is_sure else "unsure"
                 yield Decision(time_s, label, confidence, status, value, outputs)
 
+    def at(self, index: int) -> Decision:
+        """Return one window's decision, without those of the further outputs."""
+        row = slice(index, index + 1)
+        outcome = Outcome._make(column[row] for column in self._outcome)
+        return next(iter(Decisions(self.time[row], self._head, outcome, self.bad[row])))
+
     @property
     def label(self) -> np.ndarray:
         """The best guess per window; None for bad signal, and for a value recipe."""

@@ -1,7 +1,7 @@
 """A segment's windows with their embeddings: computed once, and decided by any number of heads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,13 +26,17 @@ class Embedded:
         """Which windows have a target and valid signal."""
         return self.windows.labelled & ~self.windows.bad
 
+    def with_bad(self, bad: Flags) -> "Embedded":
+        """Return the same, with these windows counted as bad too."""
+        return replace(self, windows=replace(self.windows, bad=self.windows.bad | bad))
+
     def smoothed(self, count: int) -> Signal:
         """Return [window, size], each averaged over `count` windows as the pipeline would."""
         return smoothed(self.embeddings, self.windows.bad, count)
 
     def decide(self, head: Head, manifest: Manifest) -> Decisions:
         """Return the decisions that the pipeline would make with this head."""
-        decider = Decider(manifest, [NamedHead("", head)])
+        decider = Decider.of(manifest, [NamedHead("", head)])
         return decider.decide(self.windows.time_s, self.embeddings, self.windows.bad)
 
     def takes(self) -> list[Take]:

@@ -82,7 +82,9 @@ def _rounded_rows(signal: Signal) -> object:
 class _Case:
     """The decision on one valid window, and what becomes of it when its signal is changed."""
 
-    def __init__(self, runtime: Runtime, head: Head, part: Embedded, index: int) -> None:
+    def __init__(
+        self, runtime: Runtime, head: Head, part: Embedded, index: int, label: str | None
+    ) -> None:
         self._runtime, self._head = runtime, head
         windows = part.windows
         first = index
@@ -92,8 +94,9 @@ class _Case:
             first * windows.hop : index * windows.hop + runtime.recipe.window
         ]
         self.embedding = part.embeddings[first : index + 1].mean(axis=0)
-        self.scores = head.scores(self.embedding[None])[0]
-        self.output = int(head.apply(self.embedding[None]).best[0])
+        self._placement = head.place(self.embedding[None])
+        self.scores = head.scores(self.embedding[None], self._placement)[0]
+        self.output = head.classes.index(label) if label else 0
         self._blank = np.zeros(self.signal.shape[1], np.float32)
         if runtime.windower.keeps_units:
             level = self.signal.mean(axis=0)
@@ -104,7 +107,8 @@ class _Case:
         changed = self.signal.copy()
         changed[samples, channels] = self._blank[channels]
         embedding = self._runtime.encoder.embed(changed).mean(axis=0, keepdims=True)
-        return self._head.loss(self.scores, self._head.scores(embedding)[0], self.output)
+        reduced = self._head.scores(embedding, self._placement)[0]
+        return self._head.loss(self.scores, reduced, self.output)
 
     def channel_losses(self) -> dict[str, float]:
         return {
@@ -113,8 +117,8 @@ class _Case:
         }
 
     def exact_moments(self) -> Signal | None:
-        weights, bias = self._head.weights[self.output], float(self._head.bias[self.output])
-        return self._runtime.encoder.contributions(self.signal, weights, bias)
+        weights = self._head.linear_form(self.embedding, self.output)
+        return self._runtime.encoder.contributions(self.signal, weights[:-1], float(weights[-1]))
 
     def blanked_moments(self) -> Signal:
         moments = np.empty(len(self.signal), np.float32)
@@ -163,11 +167,13 @@ def channel_importance(
     runtime: Runtime, head: Head, parts: Sequence[Embedded]
 ) -> dict[str, dict[str, float]]:
     """Return, for each class that is decided, each channel's share of what its decisions rest on."""
-    places_by_label: dict[str, list[tuple[Embedded, int]]] = {}
+    places_by_label: dict[str, list[tuple[Embedded, int, str | None]]] = {}
     for part in parts:
         labels = part.decide(head, runtime.manifest).label
         for index in np.flatnonzero(~part.windows.bad).tolist():
-            places_by_label.setdefault(labels[index] or "value", []).append((part, index))
+            places_by_label.setdefault(labels[index] or "value", []).append(
+                (part, index, labels[index])
+            )
     importance = {}
     for label, places in sorted(places_by_label.items()):
         sampled = places[:: math.ceil(len(places) / DECISIONS_PER_CLASS)]
@@ -201,8 +207,8 @@ class Explainer:
         )
         if part.windows.bad[index]:
             raise RecordingError("the signal was bad then, so there is no decision to explain")
-        case = _Case(runtime, head, part, index)
-        decision = list(part.decide(head, runtime.manifest))[index]
+        decision = part.decide(head, runtime.manifest).at(index)
+        case = _Case(runtime, head, part, index, decision.label)
         rate_hz = runtime.recipe.rate_hz
         exact_moments = case.exact_moments()
         return Explanation(

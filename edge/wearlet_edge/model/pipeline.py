@@ -10,6 +10,7 @@ import numpy as np
 from wearlet_calibrate.drift import DriftWatch
 from wearlet_edge.model.decider import Decider, NamedHead
 from wearlet_edge.model.decisions import Decision, Decisions
+from wearlet_edge.model.listening import EmbeddingQueue
 from wearlet_edge.model.runtime import Runtime
 from wearlet_edge.signal.labels import Segment
 from wearlet_edge.signal.samples import Block, Origin, Signal
@@ -65,6 +66,7 @@ class Pipeline:
         outputs: The head for each of the runtime's outputs.
         origin: Where the signal comes from.
         on_drift: Is called when most decisions have been unsure for a while.
+        heard: Is given the embeddings, for learning on.
 
     Attributes:
         decided: How many decisions it has given.
@@ -76,11 +78,13 @@ class Pipeline:
         outputs: Sequence[NamedHead],
         origin: Origin,
         on_drift: Callable[[], None] | None = None,
+        heard: EmbeddingQueue | None = None,
     ) -> None:
         self.decided = 0
+        self._heard = heard
         self._runtime, self._origin = runtime, origin
         self._follower = runtime.encoder.follower()
-        self._decider = Decider(runtime.manifest, outputs)
+        self._decider = Decider.of(runtime.manifest, outputs)
         self._scale = ScaleWatch(runtime.recipe, origin.name, runtime.manifest.profile)
         self._held: list[Decisions] = []
         self._cutter: WindowCutter | None = None
@@ -103,6 +107,10 @@ class Pipeline:
         self._decider.use(outputs)
         self._on_drift = on_drift
         self._drift = DriftWatch(self._runtime.recipe.hop_s)
+
+    def refine(self, outputs: Sequence[NamedHead]) -> None:
+        """Decide with heads that have learnt on, and keep what is known of drift."""
+        self._decider.use(outputs)
 
     def feed(self, blocks: Sequence[Block]) -> list[Decision]:
         """Take the next blocks, and return the decisions that are now due.
@@ -163,6 +171,8 @@ class Pipeline:
         self._cutter = None
         self._follower.restart()
         self._decider.restart()
+        if self._heard:
+            self._heard.add_gap()
 
     def _decide(self, batch: WindowBatch | None) -> None:
         if batch is None:
@@ -170,9 +180,10 @@ class Pipeline:
         self._report_faults(batch)
         time_s = batch.time_s + self._origin.shown_s(0.0)
         for part, embeddings in self._embed(batch):
-            self._held.append(
-                self._decider.decide(time_s[part], embeddings, batch.faults.bad[part])
-            )
+            bad = batch.faults.bad[part]
+            self._held.append(self._decider.decide(time_s[part], embeddings, bad))
+            if self._heard:
+                self._heard.add(embeddings, bad)
 
     def _embed(self, batch: WindowBatch) -> Iterator[tuple[slice, Signal]]:
         """Give the batch's windows in one or more parts, each with its [window, size]."""

@@ -2,6 +2,7 @@
 
 import copy
 
+import msgspec
 import numpy as np
 
 from wearlet_edge.digests import digest
@@ -12,6 +13,9 @@ from wearlet_edge.model.encoders import open_encoder
 from wearlet_edge.model.variants import choose_variant
 from wearlet_edge.signal.labels import Segment
 from wearlet_edge.signal.windowers import windower_for
+
+# `serve` learns on by itself if that removed this share of the training wearers' errors.
+LEAST_LEARNING_GAIN = 0.05
 
 
 class Runtime:
@@ -26,6 +30,8 @@ class Runtime:
         recipe: The recipe as that output sees it.
         head: That output's head for a wearer of whom nothing is known.
         key: Changes with the encoder or the population, since a personal head holds for no other.
+        can_learn_on: Whether its classes last, so that signal without labels shows them.
+        learns_by_itself: Whether `serve` learns from that signal.
         spread: Each channel's standard deviation in training.
         outputs: A runtime for each output that it decides. The first output's has them all, and a
             further output's has only itself.
@@ -52,12 +58,16 @@ class Runtime:
         self.windower = windower_for(self.recipe)
         self.population = self.bundle.populations[output]
         self.head = self.population.head()
-        # Databases hold this key. Renaming a class or field of the tuning refits every stored head.
+        parameters, tuning = self.head.parameters, self.population.tuning
         self.key = digest(
             self.manifest.encoder_id.encode()
-            + self.head.matrix.astype(np.float16).tobytes()
-            + repr(self.population.tuning).encode()
+            + parameters.weights.tobytes()
+            + parameters.prototypes.tobytes()
+            + parameters.margins.tobytes()
+            + msgspec.json.encode([parameters.classes, tuning])
         )
+        self.can_learn_on = self.recipe.output == "class" and self.windower.is_periodic
+        self.learns_by_itself = self.can_learn_on and tuning.learning_gain >= LEAST_LEARNING_GAIN
         self.outputs: list[Runtime] = [self]
 
     def population_heads(self) -> list[NamedHead]:

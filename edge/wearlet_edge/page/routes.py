@@ -40,6 +40,11 @@ class _Take(Struct, forbid_unknown_fields=True):
     seconds: Annotated[float, Meta(gt=0, le=RECENT_S)] | None = None
 
 
+class _Correction(Struct, forbid_unknown_fields=True):
+    label: str | None
+    seconds: Annotated[float, Meta(gt=0, le=RECENT_S)] | None = None
+
+
 class _Choice(Struct, forbid_unknown_fields=True):
     label: str | None = None
     insist: bool = False
@@ -128,8 +133,8 @@ async def _calibrate(request: web.Request, page: PageSession) -> web.Response:
 
 @_route("POST", "/api/correct")
 async def _correct(request: web.Request, page: PageSession) -> web.Response:
-    take = await _body(request, _Take)
-    return _verdict(await page.correct(take.label, take.seconds or USUAL_CORRECTION_S))
+    correction = await _body(request, _Correction)
+    return _verdict(await page.correct(correction.label, correction.seconds or USUAL_CORRECTION_S))
 
 
 @_route("POST", "/api/undo")

@@ -215,8 +215,11 @@ class PageSession:
         self._listen_if_needed()
         await self.change(lambda personaliser: PendingTakes(personaliser).drop(label))
 
-    async def correct(self, label: str, seconds: float) -> Calibration:
-        """Learn that the last seconds were `label`. Raises RecordingError if nothing is current."""
+    async def correct(self, label: str | None, seconds: float) -> Calibration:
+        """Learn that the last seconds were `label`, or with None no class.
+
+        Raises RecordingError if nothing is current.
+        """
         if not self._has_current_decision(self.wearer.status()):
             raise RecordingError("there is no current decision to correct")
         values = self.wearer.pipeline.last(seconds)

@@ -52,6 +52,7 @@ class GatewayConfig(Struct, frozen=True, forbid_unknown_fields=True):
     wearers: Annotated[list[WearerConfig], Meta(min_length=1, max_length=MAX_WEARERS)]
     retention_days: Annotated[float, Meta(gt=0)] = 30.0
     keep_signal: bool = False
+    learn_on: bool = True
     port: Port | None = None
     lan: bool = False
     mqtt: MqttConfig | None = None

@@ -41,6 +41,7 @@ class Plan:
         lan: Whether the page is open to the home network, over TLS.
         mqtt: The broker to publish to, if any.
         new_links: Whether the tokens are replaced, so that old links stop working.
+        learn_on: Whether heads learn from the served signal, where that helped in training.
     """
 
     wearers: Sequence[Served]
@@ -50,6 +51,7 @@ class Plan:
     lan: bool = False
     mqtt: MqttConfig | None = None
     new_links: bool = False
+    learn_on: bool = True
 
     @classmethod
     def of(cls, config: GatewayConfig) -> "Plan":
@@ -63,7 +65,13 @@ class Plan:
             source = Source(wearer.source, sensor=sensors, speed=wearer.speed)
             wearers.append(Served(wearer.name, Path(wearer.model), source, wearer.engine))
         return cls(
-            wearers, config.retention_days, config.keep_signal, config.port, config.lan, config.mqtt
+            wearers,
+            config.retention_days,
+            config.keep_signal,
+            config.port,
+            config.lan,
+            config.mqtt,
+            learn_on=config.learn_on,
         )
 
 
@@ -123,7 +131,15 @@ async def running(plan: Plan, store: WearerStore) -> AsyncIterator[Gateway]:
                 wearer_id = store.id_of(served.name, create=True)
                 journal = Journal(store.database, wearer_id, publishing=plan.mqtt is not None)
                 model = PersonalModel.read(Personaliser(runtime, store, served.name))
-                sessions.append(WearerSession(served, model, journal, adapter, plan.keep_signal))
+                session = WearerSession(
+                    served,
+                    model,
+                    journal,
+                    adapter,
+                    keep_signal=plan.keep_signal,
+                    learn_on=plan.learn_on,
+                )
+                sessions.append(session)
         storage = StorageWorker(store, models, sessions, plan.retention_days * DAY_S)
         stack.push_async_callback(asyncio.to_thread, storage.close, CLOSE_TIMEOUT_S)
         if plan.mqtt:

@@ -13,11 +13,13 @@ from wearlet_edge.wearers.personal import Personaliser
 class PersonalModel(NamedTuple):
     """A model with one wearer's head for each output.
 
-    `state` changes whenever one of the heads does, and is empty if none is calibrated.
+    `state` changes whenever the takes of an output do, and is empty if there are none. `key` also
+    changes when a head has learnt on.
     """
 
     personaliser: Personaliser
     state: str
+    key: str
     heads: list[NamedHead]
 
     @property
@@ -29,8 +31,10 @@ class PersonalModel(NamedTuple):
     def read(cls, personaliser: Personaliser) -> "PersonalModel":
         """Read the wearer's heads. Raises WearerError."""
         with personaliser.store.database.transaction():
-            state = "".join(own.state()[:16] for own in personaliser.for_each_output())
-            return cls(personaliser, state, personaliser.heads())
+            outputs = personaliser.for_each_output()
+            state = "".join(own.state()[:16] for own in outputs)
+            key = " ".join(own.head_key() for own in outputs)
+            return cls(personaliser, state, key, personaliser.heads())
 
 
 def _file_stamp(path: Path) -> object:

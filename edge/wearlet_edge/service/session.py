@@ -8,12 +8,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from wearlet_calibrate.drift import DRIFT_ADVICE
 from wearlet_edge.errors import PairingError, WearletError
 from wearlet_edge.files.writing import signal_header
 from wearlet_edge.model.decisions import Decision
 from wearlet_edge.model.pipeline import Pipeline
 from wearlet_edge.sensors.bluetooth import Adapter
 from wearlet_edge.sensors.status import SourceStatus
+from wearlet_edge.service.learning import Learner
 from wearlet_edge.service.models import PersonalModel
 from wearlet_edge.signal.path import recipe_takes
 from wearlet_edge.signal.samples import Block
@@ -53,6 +55,7 @@ class WearerSession:
     """Feeds one wearer's source to their pipeline. All but the constructor runs on the event loop.
 
     Attributes:
+        learner: Learns on from what the pipeline hears.
         listeners: Each is told of new signal, decisions and changes of status.
         latest: The latest decision, if there was one.
         latest_at_s: When that was made, on the steady clock; long ago after any trouble.
@@ -66,7 +69,9 @@ class WearerSession:
         model: PersonalModel,
         journal: Journal,
         adapter: Adapter,
+        *,
         keep_signal: bool,
+        learn_on: bool,
     ) -> None:
         self.served, self.name = served, served.name
         self.model, self.journal = model, journal
@@ -75,24 +80,28 @@ class WearerSession:
         self.latest_at_s = -math.inf
         self.decided = 0
         self.forgotten = False
-        self._adapter, self._keep_signal = adapter, keep_signal
+        self._adapter, self._keep_signal, self._learn_on = adapter, keep_signal, learn_on
         self._sensors = WearerSensors(model.personaliser.store, served.name)
         self._refusal = ""
         self._must_reopen = asyncio.Event()
         self._source = self._open_source()
-        self.pipeline = self._new_pipeline()
+        self._start_pipeline()
 
     def _open_source(self) -> LiveSource:
         recipe = self.model.runtime.recipe
         return self.served.source.open_for_serving(recipe, self._sensors, self._adapter)
 
-    def _new_pipeline(self) -> Pipeline:
-        return Pipeline(self.model.runtime, self.model.heads, self._source, self._drift_listener())
+    def _start_pipeline(self) -> None:
+        runtime, store = self.model.runtime, self.model.personaliser.store
+        self.learner = Learner(runtime, store, self.name, enabled=self._learn_on)
+        self.pipeline = Pipeline(
+            runtime, self.model.heads, self._source, self._drift_listener(), self.learner.queue
+        )
 
     def _drift_listener(self) -> Callable[[], None] | None:
         if not self.model.state:
             return None
-        return lambda: self.note("signal", "drifted", "if the sensor has moved, calibrate again")
+        return lambda: self.note("signal", "drifted", DRIFT_ADVICE)
 
     def status(self) -> SourceStatus:
         """Return how the wearer's sensors are doing."""
@@ -118,11 +127,13 @@ class WearerSession:
             if model.state != old.state:
                 self.pipeline.use(model.heads, self._drift_listener())
                 self.note("calibration", "taken up")
+            elif model.key != old.key:
+                self.pipeline.refine(model.heads)
             return
         self.note("model", "taken up", str(self.served.model))
         old_recipe = old.runtime.recipe
         if recipe_takes(model.runtime.recipe, old_recipe.rate_hz, old_recipe.channels):
-            self.pipeline = self._new_pipeline()
+            self._start_pipeline()
         else:
             self._must_reopen.set()
 
@@ -194,7 +205,7 @@ class WearerSession:
         try:
             if not is_open:
                 self._source = self._open_source()
-                self.pipeline = self._new_pipeline()
+                self._start_pipeline()
             await self._source.run(self, patient=True, on_event=self._on_event)
             self._deliver([], self.pipeline.finish())
         except Exception as error:  # one wearer's trouble must not end the others' service

@@ -20,7 +20,7 @@ log = logging.getLogger("wearlet")
 
 
 class StorageWorker:
-    """Writes the journals, expires old rows, and looks for new calibrations and bundles.
+    """Writes the journals, expires old rows, learns on, and looks for new calibrations and bundles.
 
     `problem` says why nothing is being stored, and is empty while storing works.
     """
@@ -70,6 +70,7 @@ class StorageWorker:
                 return
             for session in self._sessions:
                 if not session.forgotten:
+                    self._learn(session)
                     self._refresh(session)
 
     def _try_to_write(self) -> None:
@@ -106,6 +107,15 @@ class StorageWorker:
                 log.info("A wearer was forgotten, and is no longer served")
                 self._sessions.remove(session)
                 self._loop.call_soon_threadsafe(session.forget)
+
+    def _learn(self, session: WearerSession) -> None:
+        """What is learnt here is taken up in the next round, as any other change to the head is."""
+        if self.problem:
+            return
+        try:
+            session.learner.learn_if_due()
+        except Exception as error:  # the journals must go on being written
+            self._loop.call_soon_threadsafe(session.note, "learning", "failed", str(error))
 
     def _refresh(self, session: WearerSession) -> None:
         revision = self._revisions.get(session.journal.wearer_id)

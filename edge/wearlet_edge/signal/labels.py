@@ -3,7 +3,7 @@
 import itertools
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -148,6 +148,14 @@ class Segment:
             name = spellings.get(self.names[code].casefold(), self.names[code])
             new_codes[code] = new_code_by_name.setdefault(name, len(new_code_by_name))
         return Segment(self.start_s, self.values, new_codes[self.codes], list(new_code_by_name))
+
+    def without_labels(self, labels: Collection[str]) -> "Segment":
+        """Return the same signal, with no label where it had one of these."""
+        dropped = [code for code, name in enumerate(self.names) if name in labels]
+        if not dropped:
+            return self
+        codes = np.where(np.isin(self.codes, dropped), np.int32(UNLABELLED), self.codes)
+        return Segment(self.start_s, self.values, codes, self.names).relabelled({})
 
     def runs(self) -> list[tuple[int, int, str]]:
         """Return the start index, end index and label of each stretch that has one label."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class SetAside:
-    """A take that was not learnt, and why."""
+    """A take that the head does not learn, and why."""
 
     label: str
     reason: str
@@ -26,6 +26,7 @@ class Calibration:
         set_aside: The takes that were not learnt.
         confused: Pairs of a class and the other that it is still taken for.
         record_next: The classes of which another take would help most.
+        replaced: The earlier takes that a redone class has shown to be wrong.
     """
 
     adopted: bool
@@ -38,6 +39,7 @@ class Calibration:
     set_aside: list[SetAside] = field(default_factory=list)
     confused: list[tuple[str, str]] = field(default_factory=list)
     record_next: list[str] = field(default_factory=list)
+    replaced: list[SetAside] = field(default_factory=list)
 
     def __str__(self) -> str:
         lines = [f"{'Adopted' if self.adopted else 'Not adopted'}: {self.reason}."]
@@ -49,6 +51,10 @@ class Calibration:
         if self.new_classes:
             lines.append(f"New classes: {', '.join(self.new_classes)}.")
         lines += [f"Set aside: a take of '{take.label}' {take.reason}." for take in self.set_aside]
+        lines += [
+            f"Replaced: an earlier take of '{take.label}', which {take.reason}."
+            for take in self.replaced
+        ]
         lines += [
             f"Still confused: '{name}' is taken for '{other}'." for name, other in self.confused
         ]

@@ -57,8 +57,17 @@ CREATE TABLE sensors (
     wearer INTEGER NOT NULL REFERENCES wearers ON DELETE CASCADE,
     address TEXT NOT NULL, name TEXT NOT NULL, rotates INTEGER NOT NULL);
 """
+# The cached heads of earlier versions have other arithmetic. They are fitted again from the takes.
+_VERSION_3 = """
+ALTER TABLE takes ADD COLUMN replaced_by INTEGER REFERENCES changes ON DELETE SET NULL;
+CREATE TABLE heard (
+    wearer INTEGER NOT NULL REFERENCES wearers ON DELETE CASCADE,
+    task TEXT NOT NULL, encoder_id TEXT NOT NULL, digest TEXT NOT NULL, data BLOB NOT NULL,
+    PRIMARY KEY (wearer, task));
+DELETE FROM heads;
+"""
 # Each takes the file from the version before it to its own. Released ones never change.
-_MIGRATIONS = (_VERSION_1, _VERSION_2)
+_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 FORMAT_VERSION = len(_MIGRATIONS)
 
 

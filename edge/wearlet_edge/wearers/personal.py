@@ -1,14 +1,16 @@
 """A wearer's head for one model, and the changes that can be made to it."""
 
-import logging
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from wearlet_calibrate.adapt import adapt_head
+import numpy as np
+
 from wearlet_calibrate.fit import fit_head
+from wearlet_calibrate.geometry import Floats
 from wearlet_calibrate.guard import judge
 from wearlet_calibrate.head import Head
-from wearlet_calibrate.takes import Take
+from wearlet_calibrate.learning import Heard, learn_on
+from wearlet_calibrate.mixture import fit_mixture
+from wearlet_calibrate.takes import Take, stretch_means
 from wearlet_edge.digests import digest
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.decider import NamedHead
@@ -17,50 +19,46 @@ from wearlet_edge.model.runtime import Runtime
 from wearlet_edge.signal.labels import Segment, clean_label
 from wearlet_edge.signal.samples import Signal
 from wearlet_edge.wearers.calibration import Calibration, SetAside
-from wearlet_edge.wearers.cutting import cut_takes, labelled_as
+from wearlet_edge.wearers.cutting import cut_labelled, cut_takes, labelled_as
+from wearlet_edge.wearers.evidence import Evidence
+from wearlet_edge.wearers.heard import HeardStore
 from wearlet_edge.wearers.store import WearerStore
 from wearlet_edge.wearers.stored_take import Role, StoredTake
 
-MAX_NEW_CLASSES = 64
-# A take with a smaller share of valid windows than this came from a sensor that was off the body.
-LEAST_VALID_SHARE = 0.5
-SHORTEST_ADAPTATION_WINDOWS = 10
-
-log = logging.getLogger("wearlet")
-
-
-class _EmbeddedTake(NamedTuple):
-    """A stored take as a head is fitted on it: one `Take` for each of its labels."""
-
-    role: Role
-    takes: list[Take]
+# A stretch that is marked as none of the classes is learnt if this share of it becomes unsure.
+LEAST_MARKED_SHARE = 0.5
+CALIBRATION, CORRECTION, ADAPTATION, OTHER = "calibration", "correction", "adaptation", "other"
+ALREADY_STORED = "these takes are stored already, so the head is unchanged"
+FAULTY = "is flat, saturated or corrupt, as from a loose sensor"
 
 
 class Personaliser:
     """Reads and changes one wearer's head for one output of one model.
 
-    The head is a function of the model and the takes in use, and the store only caches it.
-    Methods raise WearerError if the wearer is unknown or the database cannot be used.
-
-    Attributes:
-        labelled_beats: Whether beats are taken from the labels in place of the detector's.
+    The head is a function of the model, the takes in use and what `serve` has heard, and the store
+    only caches it. Methods raise WearerError if the wearer is unknown or the database cannot be used.
     """
 
     def __init__(self, runtime: Runtime, store: WearerStore, wearer: str) -> None:
         self.runtime, self.store, self.wearer = runtime, store, wearer
-        self.labelled_beats = False
+        self.evidence = Evidence(runtime, store, wearer)
         self._task = runtime.recipe.name
-        self._embedded: dict[str, _EmbeddedTake] = {}
+        self._heard = HeardStore(store, wearer, self._task, runtime.manifest.encoder_id)
 
     def state(self) -> str:
-        """Return a key that changes whenever the head would; empty if there is no calibration."""
+        """Return a key that changes whenever the takes or the model do; empty without takes."""
         in_use = self.store.in_use(self.wearer, self._task)
         return digest(" ".join([self.runtime.key, *in_use.values()]).encode()) if in_use else ""
+
+    def head_key(self) -> str:
+        """Return a key that changes whenever the head may; empty if it is the population's."""
+        heard = self._heard.key()
+        return self.state() + (digest(f"{self.runtime.key} {heard}".encode()) if heard else "")
 
     def head(self) -> Head:
         """Return the wearer's head, fitting it afresh after a model update. Stores nothing."""
         with self.store.database.transaction():
-            key = self.state()
+            key = self.head_key()
             if not key:
                 return self.runtime.head
             return self.store.cached_head(self.wearer, self._task, key) or self._fit()
@@ -91,11 +89,10 @@ class Personaliser:
 
     def labelled_takes(self) -> list[Take]:
         """Return the labelled takes in use, as the head is fitted on them."""
-        in_use = self._embed_in_use().values()
-        return [take for role, takes in in_use if role != "unlabelled" for take in takes]
+        return [take for _, take in self.evidence.labelled()]
 
     def calibrate(
-        self, segments: Sequence[Segment], *, insist: bool = False, kind: str = "calibration"
+        self, segments: Sequence[Segment], *, insist: bool = False, kind: str = CALIBRATION
     ) -> Calibration:
         """Judge labelled signal and, if it is adopted, store it. A new wearer is created.
 
@@ -104,106 +101,113 @@ class Personaliser:
         """
         with self.store.database.transaction(write=True):
             self.store.id_of(self.wearer, create=True)
-            old_takes = self.labelled_takes()
-            known = [*self.runtime.population.classes, *(take.label for take in old_takes)]
+            own_classes = [take.label for take in self.labelled_takes()]
             role: Role = "insisted" if insist else "labelled"
-            stored_takes, too_short = self._cut(segments, known, role)
-            fresh = {take.key: take for take in stored_takes if take.key not in self._embedded}
-            if not fresh:
-                return Calibration(True, "these takes are stored already, so the head is unchanged")
-            return self._judge_and_store(fresh, old_takes, too_short, kind)
+            stored_takes, too_short = cut_labelled(self.runtime, segments, own_classes, role)
+            if not (fresh := self._not_in_use(stored_takes)):
+                return Calibration(True, ALREADY_STORED)
+            return self._judge_and_store(fresh, too_short, kind)
 
-    def correct(self, values: Signal, label: str) -> Calibration:
-        """Learn that this [time, channel] signal was `label`, whatever the head made of it."""
-        segment = labelled_as(Segment.unlabelled(0.0, values), clean_label(label))
-        return self.calibrate([segment], insist=True, kind="correction")
+    def correct(self, values: Signal, label: str | None) -> Calibration:
+        """Learn that this [time, channel] signal was `label`, or with None that it was no class."""
+        segment = Segment.unlabelled(0.0, values)
+        if label is None:
+            return self.mark_as_other([segment])
+        labelled = labelled_as(segment, clean_label(label))
+        return self.calibrate([labelled], insist=True, kind=CORRECTION)
+
+    def mark_as_other(self, segments: Sequence[Segment]) -> Calibration:
+        """Learn that some signal is none of the classes. A new wearer is created."""
+        with self.store.database.transaction(write=True):
+            fresh, stretches = self._fresh_without_labels(segments, "other")
+            if not fresh:
+                return Calibration(True, ALREADY_STORED)
+            if not stretches:
+                return Calibration(False, f"the signal {FAULTY}")
+            head = self._fit(also_marked=stretches)
+            unsure_share = np.mean(~head.apply(np.concatenate(stretches)).sure)
+            if unsure_share < LEAST_MARKED_SHARE:
+                return Calibration(False, "it looks the same as the wearer's own takes of a class")
+            reason = f"{unsure_share:.0%} of this signal is now none of the classes"
+            return Calibration(True, reason, learnt_s=self._store_change(OTHER, reason, fresh))
 
     def adapt(self, segments: Sequence[Segment]) -> Calibration:
-        """Adapt to signal without labels, if that helped the training wearers."""
-        unlabelled = [labelled_as(segment, "") for segment in segments]
-        stored_takes = cut_takes(self.runtime.windower, unlabelled, "unlabelled")
+        """Learn on from signal without labels, on top of any takes. A new wearer is created.
+
+        Signal that shows too few of the classes is kept, and counts once the others are heard.
+        """
         with self.store.database.transaction(write=True):
-            self.store.id_of(self.wearer, create=True)
-            if obstacle := self._obstacle_to_adapting(stored_takes):
-                return Calibration(False, f"adapting without labels was not applied: {obstacle}")
-            reason = (
-                "adapted without labels, as helped the training wearers; the gain is unverified"
-            )
-            fresh = [take for take in stored_takes if take.key not in self._embedded]
-            learnt_s = self._store_change("adaptation", reason, fresh) if fresh else {}
+            fresh, stretches = self._fresh_without_labels(segments, "unlabelled")
+            if obstacle := self._obstacle_to_learning(stretches) if fresh else "":
+                return Calibration(False, f"learning without labels was not applied: {obstacle}")
+            learnt_s = self._store_change(ADAPTATION, "signal without labels", fresh)
+            mixture = fit_mixture(self.runtime.population, self.labelled_takes())
+            learnt = learn_on(mixture, self._all_heard() or self._nothing_heard())
+        if learnt.mixture is None:
+            reason = "the signal is kept, but changes nothing until most classes have been heard"
+            return Calibration(False, reason, record_next=learnt.unheard)
+        reason = "learnt without labels where each class now lies; the gain is unverified"
         return Calibration(True, reason, learnt_s=learnt_s)
 
-    def _obstacle_to_adapting(self, stored_takes: Sequence[StoredTake]) -> str:
-        recipe = self.runtime.recipe
-        if self.runtime.population.tuning.adaptation == "none":
-            return "it did not help this model's training wearers"
-        if self.labelled_takes():
-            return "this wearer has labelled takes, which say more"
-        windows = sum(
-            len(take.embeddings) for stored in stored_takes for take in self._embed(stored)
-        )
-        needed_s = SHORTEST_ADAPTATION_WINDOWS * recipe.window_s
-        if windows * recipe.hop_s < needed_s / 2:
-            return f"it needs about {needed_s:.0f} s of good signal"
+    def hear(self, stretches: Sequence[Floats]) -> None:
+        """Add the embeddings of served signal, each [window, size], to the stored sums."""
+        with self.store.database.transaction(write=True):
+            means = stretch_means(stretches, self.runtime.population.tuning.overlap)
+            taught = self._taught_head()
+            if taught.place(means).is_familiar.any():
+                heard = self._all_heard() or self._nothing_heard()
+                self._heard.write(heard.then(taught, means))
+                self._cache_head()
+
+    def _not_in_use(self, stored_takes: Sequence[StoredTake]) -> list[StoredTake]:
+        in_use = set(self.store.in_use(self.wearer, self._task).values())
+        return list({take.key: take for take in stored_takes if take.key not in in_use}.values())
+
+    def _fresh_without_labels(
+        self, segments: Sequence[Segment], role: Role
+    ) -> tuple[list[StoredTake], list[Floats]]:
+        """Return the takes that are not stored yet, and their valid stretches' embeddings."""
+        self.store.id_of(self.wearer, create=True)
+        unlabelled = [labelled_as(segment, "") for segment in segments]
+        stored_takes = cut_takes(self.runtime.windower, unlabelled, role)
+        if not stored_takes:
+            window_s = self.runtime.recipe.window_s
+            raise RecordingError(f"no stretch is as long as the model's window of {window_s:g} s")
+        fresh = self._not_in_use(stored_takes)
+        embedded = [self.evidence.embed(stored) for stored in fresh]
+        return fresh, [take.embeddings for own in embedded for take in own.takes]
+
+    def _obstacle_to_learning(self, stretches: Sequence[Floats]) -> str:
+        if not self.runtime.can_learn_on:
+            return "it is for classes that last, and not for values or single beats"
+        if self.runtime.population.tuning.learning_gain < 0:
+            return "it did harm to this model's training wearers"
+        taught = self._taught_head()
+        if not any(taught.place(stretch).is_familiar.any() for stretch in stretches):
+            return "none of the signal looks like a class"
         return ""
 
-    def _cut(
-        self, segments: Sequence[Segment], known: list[str], role: Role
-    ) -> tuple[list[StoredTake], list[str]]:
-        """Return the takes, spelt as the known classes are, and the classes that are too short."""
-        recipe, classes = self.runtime.recipe, self.runtime.population.classes
-        offered = [name for segment in segments for name in segment.names]
-        if not offered:
-            raise RecordingError(
-                "the recording has no labels. Add a 'label' column, give --labels or "
-                "--label, or adapt without labels with --unlabelled"
-            )
-        spellings = {name.casefold(): name for name in [*offered, *known]}
-        respelt = [segment.relabelled(spellings) for segment in segments]
-        stored_takes = cut_takes(self.runtime.windower, respelt, role)
-        if not stored_takes:
-            raise RecordingError(
-                f"no labelled stretch is as long as the model's window of {recipe.window_s:g} s"
-            )
-        if recipe.output == "value":
-            return stored_takes, []
-        shown = {name for take in stored_takes for name in take.names}
-        if len({*known, *shown}) > len(classes) + MAX_NEW_CLASSES:
-            raise RecordingError(f"a wearer can add at most {MAX_NEW_CLASSES} classes")
-        return stored_takes, sorted({spellings[name.casefold()] for name in offered} - shown)
-
     def _judge_and_store(
-        self, fresh: dict[str, StoredTake], old_takes: list[Take], too_short: list[str], kind: str
+        self, fresh: Sequence[StoredTake], too_short: list[str], kind: str
     ) -> Calibration:
         population = self.runtime.population
-        embedded = {key: self._embed(stored) for key, stored in fresh.items()}
-        faulty = [fresh[key].label for key, takes in embedded.items() if not takes]
-        new_keys = [key for key, takes in embedded.items() for _ in takes]
-        new_takes = [take for takes in embedded.values() for take in takes]
+        old = self.evidence.labelled()
+        old_takes = [take for _, take in old]
+        new = [(stored, take) for stored in fresh for take in self.evidence.embed(stored).takes]
+        new_takes = [take for _, take in new]
+        faulty = [stored.label for stored in fresh if not self.evidence.embed(stored).takes]
         # Only a class that was acted on a prompt can have been the wrong one.
-        verdict = judge(
-            population, old_takes, new_takes, screened=self.runtime.windower.is_periodic
-        )
+        screened = self.runtime.windower.is_periodic
+        verdict = judge(population, old_takes, new_takes, screened=screened)
 
         set_aside = [SetAside(name, "is shorter than one window") for name in too_short]
-        set_aside += [
-            SetAside(name, "is flat or saturated, as from a loose sensor") for name in faulty
-        ]
-        set_aside += [
-            SetAside(new_takes[index].label, why) for index, why in verdict.set_aside.items()
-        ]
-        learnt_s: dict[str, float] = {}
-        taught: set[str] = set()
-        if verdict.adopted:
-            kept = {
-                key: fresh[key]
-                for index, key in enumerate(new_keys)
-                if index not in verdict.set_aside
-            }
-            for key, stored in kept.items():
-                self._embedded[key] = _EmbeddedTake(stored.role, embedded[key])
-                taught.update(take.label for take in embedded[key])
-            learnt_s = self._store_change(kind, verdict.reason, list(kept.values()))
+        set_aside += [SetAside(name, FAULTY) for name in faulty]
+        set_aside += [SetAside(new_takes[i].label, why) for i, why in verdict.set_aside.items()]
+        kept = [pair for index, pair in enumerate(new) if index not in verdict.set_aside]
+        if not verdict.adopted:
+            kept = []
+        stored_takes = list({stored.key: stored for stored, _ in kept}.values())
+        replaced_keys = [old[index][0] for index in verdict.replaced]
         known = {"", *population.classes, *(take.label for take in old_takes)}
         to_record = [*too_short, *filter(None, faulty), *verdict.record_next]
         return Calibration(
@@ -212,62 +216,53 @@ class Personaliser:
             verified=verdict.verified,
             before=verdict.before,
             after=verdict.after,
-            learnt_s=learnt_s,
-            new_classes=sorted(taught - known),
+            learnt_s=self._store_change(kind, verdict.reason, stored_takes, replaced_keys),
+            new_classes=sorted({take.label for _, take in kept} - known),
             set_aside=set_aside,
             confused=verdict.confused,
             record_next=list(dict.fromkeys(to_record)),
+            replaced=[SetAside(old_takes[i].label, why) for i, why in verdict.replaced.items()],
         )
 
     def _store_change(
-        self, kind: str, reason: str, takes: Sequence[StoredTake]
+        self, kind: str, reason: str, takes: Sequence[StoredTake], replaced_keys: Sequence[str] = ()
     ) -> dict[str, float]:
-        """Store the takes and the head that follows, and return their seconds by class."""
-        self.store.add(self.wearer, self._task, kind, reason, takes)
-        self.store.cache_head(self.wearer, self._task, self.state(), self._fit())
+        """Store the takes, if any, and the head that follows. Return their seconds by class."""
+        if not takes:
+            return {}
+        self.store.add(self.wearer, self._task, kind, reason, takes, replaced_keys=replaced_keys)
+        if kind in (CALIBRATION, ADAPTATION):  # these say how the sensor sits now
+            self._heard.clear()
+        self._cache_head()
         seconds: dict[str, float] = {}
         for take in takes:
             label = take.label if self.runtime.recipe.output == "class" else ""
             seconds[label] = round(seconds.get(label, 0) + take.seconds, 2)
         return seconds
 
-    def _fit(self) -> Head:
-        if labelled := self.labelled_takes():
-            return fit_head(self.runtime.population, labelled)
-        stretches = [take.embeddings for _, takes in self._embedded.values() for take in takes]
-        return adapt_head(self.runtime.population, stretches)
+    def _cache_head(self) -> None:
+        self.store.cache_head(self.wearer, self._task, self.head_key(), self._fit())
 
-    def _embed_in_use(self) -> dict[str, _EmbeddedTake]:
-        """Return the takes in use by their key. Each is embedded only the first time."""
-        in_use = {}
-        for take_id, key in self.store.in_use(self.wearer, self._task).items():
-            in_use[key] = self._embedded.get(key) or self._embed_stored(self.store.take(take_id))
-        self._embedded = in_use
-        return in_use
+    def _nothing_heard(self) -> Heard:
+        return Heard.nothing(self.runtime.manifest.encoder.size)
 
-    def _embed_stored(self, stored: StoredTake) -> _EmbeddedTake:
-        try:
-            return _EmbeddedTake(stored.role, self._embed(stored))
-        except RecordingError as error:
-            log.warning("A take of %s does not suit this model: %s", self.wearer, error)
-            return _EmbeddedTake(stored.role, [])
+    def _all_heard(self) -> Heard | None:
+        """What `serve` has heard began with the takes without labels, so it includes them."""
+        if not self.runtime.can_learn_on:
+            return None
+        if served := self._heard.read():
+            return served
+        if stretches := self.evidence.stretches("unlabelled"):
+            means = stretch_means(stretches, self.runtime.population.tuning.overlap)
+            return self._nothing_heard().then(self._taught_head(), means)
+        return None
 
-    def _embed(self, stored: StoredTake) -> list[Take]:
-        """Return a take's valid windows by label; none if most of its signal is faulty."""
-        parts = [
-            self.runtime.embed(segment, labelled_beats=self.labelled_beats)
-            for segment in stored.segments(self.runtime.recipe)
-        ]
-        valid = [part.embeddings[~part.windows.bad] for part in parts]
-        if stored.role == "unlabelled":
-            return [Take("", embeddings) for embeddings in valid if len(embeddings)]
-        windows = sum(len(part.embeddings) for part in parts)
-        if stored.label and sum(map(len, valid)) < LEAST_VALID_SHARE * windows:
-            return []
-        spellings = {name.casefold(): name for name in self.runtime.population.classes}
-        takes = []
-        for part in parts:
-            for take in part.takes():
-                label = spellings.get(take.label.casefold(), take.label)
-                takes.append(take._replace(label=label, insisted=stored.role == "insisted"))
-        return takes
+    def _taught_head(self) -> Head:
+        """Return the head without learning on. It alone says what is worth hearing."""
+        marked = self.evidence.stretches("other")
+        return fit_head(self.runtime.population, self.labelled_takes(), marked=marked)
+
+    def _fit(self, also_marked: Sequence[Floats] = ()) -> Head:
+        marked = [*self.evidence.stretches("other"), *also_marked]
+        takes, heard = self.labelled_takes(), self._all_heard()
+        return fit_head(self.runtime.population, takes, marked=marked, heard=heard)

@@ -20,10 +20,31 @@ MAX_NAME_CHARACTERS = 100
 TOKEN_BYTES = 24
 # A head is fitted on the newest takes of each class, so its cost is bounded.
 TAKES_PER_CLASS = 16
+# Signal without labels has all the classes in it.
+UNLABELLED_TAKES = 256
+# A take is known to users by the start of its digest.
+TAKE_ID_CHARACTERS = 8
 # Older takes are kept only as long as one of this many undos could bring them back.
 UNDOABLE_CHANGES = 20
 # Finished takes of a guided calibration wait under this kind until they are judged.
 PENDING = "pending"
+
+
+def most_takes(role: str) -> int:
+    """Return how many takes of one role and label a head is fitted on."""
+    return UNLABELLED_TAKES if role == "unlabelled" else TAKES_PER_CLASS
+
+
+class TakeEntry(NamedTuple):
+    """One stored take, without its signal. `time_s` and `task` are those of its change."""
+
+    id: str
+    task: str
+    time_s: float
+    label: str
+    role: str
+    seconds: float
+    in_use: bool
 
 
 class Change(NamedTuple):
@@ -66,13 +87,15 @@ class WearerStore:
         )
 
     def revisions(self) -> dict[int, object]:
-        """Return, by the id of every wearer, a value that changes whenever their calibration does."""
+        """Return, by the id of every wearer, a value that changes whenever their head may."""
         with self.database.transaction() as db:
             rows = db.execute(
-                "SELECT wearers.id, count(changes.id), max(changes.id) FROM wearers "
-                "LEFT JOIN changes ON wearer = wearers.id GROUP BY wearers.id"
+                "SELECT wearers.id, count(takes.id), max(changes.id), "
+                "(SELECT group_concat(digest) FROM heard WHERE heard.wearer = wearers.id) "
+                "FROM wearers LEFT JOIN changes ON changes.wearer = wearers.id "
+                "LEFT JOIN takes ON change = changes.id GROUP BY wearers.id"
             )
-            return {wearer_id: (count, latest) for wearer_id, count, latest in rows}
+            return {wearer_id: revision for wearer_id, *revision in rows}
 
     def token(self, wearer_id: int, *, renew: bool) -> str:
         """Return the token of a wearer's page. It is kept, so that a bookmark outlasts a restart."""
@@ -146,17 +169,63 @@ class WearerStore:
         with self.database.transaction() as db:
             rows = db.execute(
                 "SELECT takes.id, digest, role, label FROM takes JOIN changes ON change = changes.id "
-                "WHERE wearer = ? AND task = ? AND kind != ? AND change <= ? ORDER BY takes.id DESC",
-                [self.id_of(wearer), task, PENDING, up_to_change],
+                "WHERE wearer = ? AND task = ? AND kind != ? AND change <= ? "
+                "AND (replaced_by IS NULL OR replaced_by > ?) ORDER BY takes.id DESC",
+                [self.id_of(wearer), task, PENDING, up_to_change, up_to_change],
             ).fetchall()
         # Corrections have their own allowance, so that they never push the calibration out.
         counts: Counter[tuple[str, str]] = Counter()
         used = {}
         for take_id, digest, role, label in rows:
             counts[role, label] += 1
-            if counts[role, label] <= TAKES_PER_CLASS:
+            if counts[role, label] <= most_takes(role):
                 used[take_id] = take_key(digest, role)
         return dict(reversed(used.items()))
+
+    def take_entries(self, wearer: str) -> list[TakeEntry]:
+        """Return a wearer's takes, oldest first, with those that only an undo could bring back."""
+        with self.database.transaction() as db:
+            rows = db.execute(
+                "SELECT takes.id, digest, task, time_s, label, role, seconds FROM takes "
+                "JOIN changes ON change = changes.id WHERE wearer = ? AND kind != ? ORDER BY takes.id",
+                [self.id_of(wearer), PENDING],
+            ).fetchall()
+            in_use: set[int] = set()
+            for task in {row[2] for row in rows}:
+                in_use.update(self.in_use(wearer, task))
+        return [
+            TakeEntry._make([digest[:TAKE_ID_CHARACTERS], *details, row_id in in_use])
+            for row_id, digest, *details in rows
+        ]
+
+    def remove_take(self, wearer: str, take_id: str) -> TakeEntry:
+        """Delete a take for good, with any copies of it, and return it."""
+        wearer_id = self.id_of(wearer)
+        with self.database.transaction(write=True) as db:
+            entries = [entry for entry in self.take_entries(wearer) if entry.id == take_id]
+            if not entries:
+                raise WearerError(
+                    f"'{wearer}' has no take '{take_id}'. `wearlet wearer takes` lists their takes"
+                )
+            own_changes = "SELECT id FROM changes WHERE wearer = :wearer"
+            emptied = f"{own_changes} AND id NOT IN (SELECT change FROM takes)"
+            for statement in (
+                "DELETE FROM takes WHERE substr(digest, 1, length(:take)) = :take "
+                f"AND change IN ({own_changes})",
+                # Deleting a change would bring back the wrong takes that it replaced.
+                f"DELETE FROM takes WHERE replaced_by IN ({emptied})",
+                f"DELETE FROM changes WHERE id IN ({emptied})",
+            ):
+                db.execute(statement, {"wearer": wearer_id, "take": take_id})
+            for entry in entries:
+                self.drop_derived(db, wearer_id, entry.task)
+        return entries[-1]
+
+    def keys_replaced_by(self, change: Change) -> list[str]:
+        """Return the keys of the earlier takes that a change has put out of use."""
+        with self.database.transaction() as db:
+            rows = db.execute("SELECT digest, role FROM takes WHERE replaced_by = ?", [change.id])
+            return [take_key(digest, role) for digest, role in rows]
 
     def take(self, take_id: int) -> StoredTake:
         """Read one take."""
@@ -178,10 +247,15 @@ class WearerStore:
         summary: str,
         takes: Sequence[StoredTake],
         time_s: float | None = None,
+        replaced_keys: Sequence[str] = (),
     ) -> None:
-        """Record a change, and drop takes that are out of use and beyond undoing."""
+        """Record a change, and drop takes that are out of use and beyond undoing.
+
+        The takes with `replaced_keys` go out of use, until this change is undone.
+        """
         with self.database.transaction(write=True) as db:
             wearer_id = self.id_of(wearer, create=True)
+            in_use = self.in_use(wearer, task)
             change = db.execute(
                 "INSERT INTO changes (wearer, task, kind, time_s, summary) VALUES (?, ?, ?, ?, ?)",
                 [wearer_id, task, kind, time_s or time.time(), summary],
@@ -190,6 +264,10 @@ class WearerStore:
                 "INSERT INTO takes (change, digest, label, role, seconds, data) VALUES (?,?,?,?,?,?)",
                 [(change, t.digest, t.label, t.role, t.seconds, pack(t)) for t in takes],
             )
+            replaced = [
+                (change, take_id) for take_id, key in in_use.items() if key in replaced_keys
+            ]
+            db.executemany("UPDATE takes SET replaced_by = ? WHERE id = ?", replaced)
             self._prune(db, wearer, task)
 
     def _prune(self, db: sqlite3.Connection, wearer: str, task: str) -> None:
@@ -207,11 +285,17 @@ class WearerStore:
                 db.execute("DELETE FROM changes WHERE id = ?", [change.id])
 
     def remove(self, change: Change) -> None:
-        """Delete a change with its takes, and the head that was fitted on them."""
+        """Delete a change with its takes, and what was derived from them."""
         with self.database.transaction(write=True) as db:
-            owner = "SELECT wearer, task FROM changes WHERE id = ? AND kind != ?"
-            db.execute(f"DELETE FROM heads WHERE (wearer, task) IN ({owner})", [change.id, PENDING])
+            query = "SELECT wearer, task FROM changes WHERE id = ? AND kind != ?"
+            if owner := db.execute(query, [change.id, PENDING]).fetchone():
+                self.drop_derived(db, *owner)
             db.execute("DELETE FROM changes WHERE id = ?", [change.id])
+
+    def drop_derived(self, db: sqlite3.Connection, wearer_id: int, task: str) -> None:
+        """Delete a task's cached head, and the sums that `serve` built on its takes."""
+        for table in ("heads", "heard"):
+            db.execute(f"DELETE FROM {table} WHERE wearer = ? AND task = ?", [wearer_id, task])
 
     def undo(self, wearer: str, task: str | None = None) -> Change:
         """Take back the latest change, of one task if given, and return it."""

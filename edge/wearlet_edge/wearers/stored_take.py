@@ -15,7 +15,9 @@ from wearlet_edge.signal.labels import Codes, Intervals, Segment
 from wearlet_edge.signal.path import recipe_takes
 from wearlet_edge.signal.samples import Signal
 
-Role = Literal["labelled", "insisted", "unlabelled"]
+# "other" is signal that the wearer has marked as none of the classes.
+Role = Literal["labelled", "insisted", "unlabelled", "other"]
+LABELLED_ROLES = ("labelled", "insisted")
 
 
 def take_key(take_digest: str, role: str) -> str:
@@ -28,7 +30,8 @@ class StoredTake:
     """A take's signal, as the database holds it.
 
     `values` is [time, channel] at `rate_hz`, `channels` gives each one's name and unit, and `codes`
-    says for each sample which of the `names` is its label.
+    says for each sample which of the `names` is its label. `model_classes` are those of the names
+    that the model knew at the time. Takes that release 0.1.0 stored have None there.
     """
 
     role: Role
@@ -37,6 +40,7 @@ class StoredTake:
     values: Signal
     codes: Codes
     names: list[str]
+    model_classes: list[str] | None = None
 
     @classmethod
     def of(cls, segment: Segment, recipe: Recipe, role: Role) -> Self:

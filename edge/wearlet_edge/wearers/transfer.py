@@ -10,12 +10,14 @@ import numpy as np
 from msgspec import Struct
 
 from wearlet_calibrate.arrays import pack, unpack
+from wearlet_calibrate.learning import Heard
 from wearlet_edge.errors import WearerError
+from wearlet_edge.wearers.heard import HeardStore
 from wearlet_edge.wearers.history import History
 from wearlet_edge.wearers.store import WearerStore
 from wearlet_edge.wearers.stored_take import StoredTake
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_ARCHIVE_BYTES = 1 << 30
 INDEX = "wearer.json"
 
@@ -26,17 +28,25 @@ class _Change(Struct):
     time_s: float
     summary: str
     takes: list[str]
+    replaces: list[str] = []
+
+
+class _Heard(Struct):
+    task: str
+    encoder_id: str
+    file: str
 
 
 class _Index(Struct):
     format_version: int
     name: str = ""
     changes: list[_Change] = []
+    heard: list[_Heard] = []
 
 
 def export_wearer(store: WearerStore, wearer: str) -> bytes:
-    """Return a wearer's changes and takes, and their history as CSV. The takes give the heads again."""
-    archive, changes = io.BytesIO(), []
+    """Return a wearer's changes, takes and sums, which give the heads again, and their history."""
+    archive, changes, heard = io.BytesIO(), [], []
     with (
         store.database.transaction(),
         zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as zipped,
@@ -45,10 +55,14 @@ def export_wearer(store: WearerStore, wearer: str) -> bytes:
             takes = {f"takes/{number}-{i}.npz": t for i, t in enumerate(store.takes_of(change))}
             for name, take in takes.items():
                 zipped.writestr(name, pack(take))
+            replaces = store.keys_replaced_by(change)
             changes.append(
-                _Change(change.task, change.kind, change.time_s, change.summary, [*takes])
+                _Change(change.task, change.kind, change.time_s, change.summary, [*takes], replaces)
             )
-        zipped.writestr(INDEX, msgspec.json.encode(_Index(FORMAT_VERSION, wearer, changes)))
+        for number, own in enumerate(HeardStore.all_of(store, wearer)):
+            heard.append(_Heard(own.task, own.encoder_id, f"heard/{number}.npz"))
+            zipped.writestr(heard[-1].file, pack(own.read()))
+        zipped.writestr(INDEX, msgspec.json.encode(_Index(FORMAT_VERSION, wearer, changes, heard)))
     with zipfile.ZipFile(archive, "a", zipfile.ZIP_DEFLATED) as zipped:
         for kind in ("decisions", "events", "signal"):
             with zipped.open(f"{kind}.csv", "w", force_zip64=True) as file:
@@ -68,6 +82,19 @@ def _checked(take: StoredTake) -> StoredTake:
     if not is_valid:
         raise ValueError("a take is inconsistent")
     return take
+
+
+def _checked_sums(heard: Heard) -> Heard:
+    is_valid = (
+        heard.means.ndim == 2
+        and heard.weights.shape == (len(heard.means),)
+        and np.isfinite(heard.means).all()
+        and np.isfinite(heard.weights).all()
+        and (heard.weights >= 0).all()
+    )
+    if not is_valid:
+        raise ValueError("the sums of what was heard are inconsistent")
+    return heard
 
 
 def import_wearer(store: WearerStore, path: Path, name: str | None = None) -> str:
@@ -90,6 +117,7 @@ def import_wearer(store: WearerStore, path: Path, name: str | None = None) -> st
                 [_checked(unpack(zipped.read(take), StoredTake)) for take in change.takes]
                 for change in index.changes
             ]
+            sums = [_checked_sums(unpack(zipped.read(own.file), Heard)) for own in index.heard]
     except (
         zipfile.BadZipFile,
         zlib.error,
@@ -108,5 +136,9 @@ def import_wearer(store: WearerStore, path: Path, name: str | None = None) -> st
             )
         store.id_of(name, create=True)
         for change, own in zip(index.changes, takes, strict=True):
-            store.add(name, change.task, change.kind, change.summary, own, change.time_s)
+            store.add(
+                name, change.task, change.kind, change.summary, own, change.time_s, change.replaces
+            )
+        for entry, heard in zip(index.heard, sums, strict=True):
+            HeardStore(store, name, entry.task, entry.encoder_id).write(heard)
     return name

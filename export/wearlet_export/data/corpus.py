@@ -21,6 +21,11 @@ STARTS_PER_WINDOW = 32
 Indices = NDArray[np.int64]
 
 
+def training_step(recipe: Recipe) -> int:
+    """Return the samples from the start of one training window to the next."""
+    return max(recipe.window // STARTS_PER_WINDOW, 1)
+
+
 @dataclass(frozen=True)
 class Corpus:
     """The windows of one output that are free of faults, as positions in one long signal.
@@ -53,7 +58,7 @@ class Corpus:
         recipe = dataset.recipe
         windower = windower_for(recipe)
         spread = np.array(profile.spread, np.float32)
-        step = max(recipe.window // STARTS_PER_WINDOW, 1)
+        step = training_step(recipe)
         signals, starts, bounds, labels = [], [], [], []
         wearers: list[str] = []
         offset = 0

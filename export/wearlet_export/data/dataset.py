@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +59,15 @@ class Dataset:
     def without(self, wearers: Collection[str]) -> "Dataset":
         """Return the part that belongs to all other wearers."""
         return self.only(self.wearers.keys() - set(wearers))
+
+    def without_classes(self, classes: Collection[str]) -> "Dataset":
+        """Return the same signal, with no label for the first output where it had one of these."""
+        wearers: RecordingsByWearer = {wearer: [] for wearer in self.wearers}
+        for wearer, recordings in self.wearers.items():
+            for recorded in recordings:
+                segments = [segment.without_labels(classes) for segment in recorded.segments]
+                wearers[wearer].append(recorded._replace(segments=segments))
+        return replace(self, wearers=wearers)
 
     def segments(self) -> list[Segment]:
         """Return every segment of every wearer."""

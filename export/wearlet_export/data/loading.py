@@ -34,6 +34,23 @@ def load_dataset(folder: Path, recipe: Recipe, options: ReadOptions | None = Non
     return dataset
 
 
+def load_background(path: Path, recipe: Recipe, options: ReadOptions | None = None) -> Dataset:
+    """Read one recording, or a folder of recordings or of wearers. Their labels will be ignored.
+
+    Raises:
+        RecordingError: There is no recording, or one does not suit the recipe.
+    """
+    options = options or ReadOptions()
+    is_folder = path.is_dir()
+    files = signal_files(path) if is_folder else [path]
+    found = [("", file.name, open_recording(file, recipe, options)) for file in files]
+    if is_folder:
+        found += _wearer_folders(path, recipe, options)
+    if not found:
+        raise RecordingError(f"{path} holds no recordings for the background")
+    return build_dataset(recipe, found)
+
+
 def _load_output(folder: Path, recipe: Recipe, options: ReadOptions) -> Dataset:
     found = list(published_recordings(folder, recipe) or _wearer_folders(folder, recipe, options))
     if not found:

@@ -11,7 +11,7 @@ from wearlet_export.data.corpus import Corpus
 from wearlet_export.data.dataset import Dataset, assign_folds
 from wearlet_export.evaluation.forest import Forest
 from wearlet_export.evaluation.summary import FoldResult, summarise
-from wearlet_export.evaluation.wearer import FoldModels, score_wearer
+from wearlet_export.evaluation.wearer import FoldModels, LeftOut, WearerResult, score_wearer
 from wearlet_export.runs.exporting import export
 from wearlet_export.runs.lineage import Lineage
 from wearlet_export.training.start import Start
@@ -64,25 +64,38 @@ def _run_fold(
     dataset: Dataset, held_out: list[str], seed: int, start: Start, progress: bool
 ) -> list[FoldResult]:
     """Train without some wearers, and return their results for each output."""
-    start = _without_unlabelled_from(dataset.only(held_out), start)
+    start = _without_recordings_of(dataset.only(held_out), start)
     run = train(dataset.without(held_out), seed, start, progress)
     bundle = export(run)
     results = []
     for output, view in enumerate(dataset.views()):
         corpus = Corpus.of(view.without(held_out), run.record.profile)
         models = _fold_models(bundle, output, Forest(corpus, seed, run.record.smoothing))
-        wearers = [score_wearer(models, name, view.wearers[name]) for name in held_out]
-        scored = [wearer for wearer in wearers if wearer is not None]
-        results.append(FoldResult(run.record, held_out, models.runtime, scored))
+        outcomes = [score_wearer(models, name, view.only([name])) for name in held_out]
+        scored = [outcome for outcome in outcomes if isinstance(outcome, WearerResult)]
+        left_out = [outcome for outcome in outcomes if isinstance(outcome, LeftOut)]
+        for name, reason in left_out:
+            log.warning("Wearer %s is not scored: %s", name, reason)
+        for wearer in scored:
+            for label in wearer.unknown_classes:
+                message = "The class '%s' of wearer %s is not scored: their fold's model lacks it"
+                log.warning(message, label, wearer.name)
+        results.append(FoldResult(run.record, held_out, models.runtime, scored, left_out))
     return results
 
 
-def _without_unlabelled_from(held_out: Dataset, start: Start) -> Start:
-    """Held-out wearers must not reach training through the unlabelled recordings either."""
-    if start.unlabelled is None:
-        return start
-    rest = start.unlabelled.without(Lineage.of(held_out).seen(start.unlabelled))
-    return replace(start, unlabelled=rest if rest.wearers else None)
+def _without_recordings_of(held_out: Dataset, start: Start) -> Start:
+    """Held-out wearers must not reach training as unlabelled signal or background either."""
+
+    def rest_of(recordings: Dataset | None) -> Dataset | None:
+        if recordings is None:
+            return None
+        rest = recordings.without(Lineage.of(held_out).seen(recordings))
+        return rest if rest.wearers else None
+
+    return replace(
+        start, unlabelled=rest_of(start.unlabelled), background=rest_of(start.background)
+    )
 
 
 def _fold_models(bundle: Bundle, output: int, forest: Forest) -> FoldModels:

@@ -48,6 +48,8 @@ def _class_figures(scored: Scored) -> Figures:
         accuracy = float(metrics.accuracy_score(truth, guess))
         mcc = float(metrics.matthews_corrcoef(truth, guess))
     return {
+        "delivered": scored.delivered,
+        "misled": scored.misled,
         "accuracy": accuracy,
         "balanced_accuracy": _mean_of([rate["sensitivity"] for rate in rates]),
         "macro_f1": _mean_of([rate["f1"] for rate in rates]),
@@ -71,6 +73,7 @@ def class_rates(scored: Scored, name: str) -> Figures:
         auc = float(metrics.roc_auc_score(actual, scored.chance_of(name)))
     return {
         "windows": int(positives),
+        "delivered": scored.part(actual).delivered if positives else None,
         "sensitivity": float(sensitivity) if positives else None,
         "specificity": float(specificity) if negatives else None,
         "f1": float(f1_scores[0]) if positives else None,

@@ -10,6 +10,7 @@ from wearlet_edge.atomic import write_atomically
 from wearlet_export.evaluation.plots import draw_plots
 
 TITLES = {
+    "accuracy": "Accuracy of the best guess",
     "macro_f1": "Macro-F1",
     "mcc": "MCC",
     "auc": "ROC AUC",
@@ -30,6 +31,10 @@ def _number(value: float | None) -> str:
     return f"{value:.3f}" if abs(value) < 100 else f"{value:.0f}"
 
 
+def _signed(value: float | None) -> str:
+    return f"+{_number(value)}" if value is not None and value > 0 else _number(value)
+
+
 def _title(key: str) -> str:
     return TITLES.get(key, key.replace("_", " ").capitalize())
 
@@ -42,6 +47,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
     )
     environment.filters["number"] = _number
+    environment.filters["signed"] = _signed
     environment.filters["named"] = _title
     return environment.get_template("report.html")
 

@@ -36,6 +36,16 @@ class Scored(NamedTuple):
         """Whether the truth is numbers, not classes."""
         return bool(self.truth.dtype.kind == "f")
 
+    @property
+    def delivered(self) -> float:
+        """The share of windows that are right and `ok`, which is all that reaches the wearer."""
+        return float(np.mean((self.guess == self.truth) & (self.status == "ok")))
+
+    @property
+    def misled(self) -> float:
+        """The share of windows that are wrong and `ok`."""
+        return float(np.mean((self.guess != self.truth) & (self.status == "ok")))
+
     def chance_of(self, name: str) -> np.ndarray:
         """Return one class's probabilities; zero if the model does not know it."""
         if name not in self.classes:

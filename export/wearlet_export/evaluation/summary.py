@@ -13,14 +13,15 @@ from sklearn.metrics import confusion_matrix, roc_curve
 
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.runtime import Runtime
-from wearlet_export.data.calibration_split import calibration_seconds
+from wearlet_edge.recipe import Recipe
+from wearlet_export.data.calibration_split import calibration_seconds, is_calibrated_by_class
 from wearlet_export.data.dataset import Dataset, natural_order
 from wearlet_export.evaluation.figures import Figures, class_rates, figures, interval
 from wearlet_export.evaluation.scoring import NO_LABEL, Scored, pooled
-from wearlet_export.evaluation.wearer import WearerResult
+from wearlet_export.evaluation.wearer import LeftOut, WearerResult
 from wearlet_export.runs.run import RunRecord
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PACKAGES = ("wearlet", "torch", "numpy", "onnxruntime", "ai-edge-litert", "scikit-learn")
 ROC_POINTS = np.append(0, np.geomspace(1e-3, 1, 50))
 SCATTER_POINTS = 1500
@@ -36,6 +37,7 @@ class FoldResult(NamedTuple):
     held_out: list[str]
     runtime: Runtime
     wearers: list[WearerResult]
+    left_out: list[LeftOut]
 
 
 def summarise(dataset: Dataset, folds: Sequence[FoldResult], seed: int) -> dict[str, Any]:
@@ -49,8 +51,8 @@ def summarise(dataset: Dataset, folds: Sequence[FoldResult], seed: int) -> dict[
     if not wearers:
         raise RecordingError("no wearer has enough labelled signal to be scored")
     recipe = folds[0].runtime.recipe
-    headline = "accuracy" if recipe.output == "class" else "mae"
-    rows = {wearer.name: _wearer_row(wearer) for wearer in wearers}
+    headline = "delivered" if recipe.output == "class" else "mae"
+    rows = {wearer.name: _wearer_row(wearer, recipe, headline) for wearer in wearers}
     summary, pooled_details = {}, {}
     for model in wearers[0].scored:
         summary[model] = _intervals([row[model] for row in rows.values()])
@@ -63,9 +65,11 @@ def summarise(dataset: Dataset, folds: Sequence[FoldResult], seed: int) -> dict[
         "versions": {"python": platform.python_version(), **versions},
         "headline": headline,
         "calibration_s": calibration_seconds(recipe),
+        "calibration_by_class": is_calibrated_by_class(recipe),
         "summary": summary,
         "differences": _paired_differences(list(rows.values()), headline),
         "wearers": rows,
+        "left_out": dict(wearer for fold in folds for wearer in fold.left_out),
         "pooled": pooled_details,
         "calibration_curve": _calibration_curve(wearers, headline),
         "precision": _by_precision(wearers, headline),
@@ -75,12 +79,23 @@ def summarise(dataset: Dataset, folds: Sequence[FoldResult], seed: int) -> dict[
     }
 
 
-def _wearer_row(wearer: WearerResult) -> dict[str, Any]:
+def _wearer_row(wearer: WearerResult, recipe: Recipe, headline: str) -> dict[str, Any]:
     by_model = {model: figures(scored) for model, scored in wearer.scored.items()}
+    before, after = by_model["population"][headline], by_model["personalised"][headline]
+    split = wearer.split
+    samples = sum(len(segment.values) for segment in split.calibration)
     return {
         "windows": len(wearer.scored["population"].truth),
         **by_model,
+        "change": None if before is None or after is None else after - before,
         "calibration": dataclasses.asdict(wearer.calibration),
+        "split": {
+            "calibration_s": samples / recipe.rate_hz,
+            "calibrated_on": split.calibrated_on,
+            "scored_on": split.scored_on,
+            "same_recording": split.same_recording,
+            "unknown_classes": wearer.unknown_classes,
+        },
     }
 
 

@@ -1,6 +1,5 @@
 """Score one held-out wearer with a fold's models, before and after calibrating to them."""
 
-import logging
 import tempfile
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,15 +12,17 @@ from wearlet_edge.signal.labels import Segment
 from wearlet_edge.wearers.calibration import Calibration
 from wearlet_edge.wearers.personal import Personaliser
 from wearlet_edge.wearers.store import WearerStore
-from wearlet_export.data.calibration_split import calibration_seconds, split_wearer
-from wearlet_export.data.dataset import Recorded
+from wearlet_export.data.calibration_split import (
+    CalibrationSplit,
+    calibration_seconds,
+    split_wearer,
+)
+from wearlet_export.data.dataset import Dataset
 from wearlet_export.evaluation.forest import Forest
 from wearlet_export.evaluation.scoring import Scored, score_head
 
 # The calibration curve's points, as shares of a full calibration.
 CURVE_SHARES = (0.125, 0.3, 0.5, 0.75, 1.0)
-
-log = logging.getLogger("wearlet")
 
 
 class FoldModels(NamedTuple):
@@ -41,6 +42,9 @@ class WearerResult(NamedTuple):
         curve: By seconds of calibration.
         calibration: The verdict on the full calibration.
         importance: For each class, each channel's share.
+        split: Which of their signal calibrated, and which was scored.
+        unknown_classes: The classes that they recorded but the fold's model lacks. These are
+            neither calibrated nor scored, since learning one would pass for a gain.
     """
 
     name: str
@@ -49,20 +53,34 @@ class WearerResult(NamedTuple):
     curve: dict[float, Scored]
     calibration: Calibration
     importance: dict[str, dict[str, float]]
+    split: CalibrationSplit
+    unknown_classes: list[str]
 
 
-def score_wearer(
-    models: FoldModels, name: str, recordings: Sequence[Recorded]
-) -> WearerResult | None:
-    """Return a wearer's result, or None if calibration leaves them no labelled window."""
+class LeftOut(NamedTuple):
+    """A wearer who is not scored, and why."""
+
+    name: str
+    reason: str
+
+
+def score_wearer(models: FoldModels, name: str, own: Dataset) -> WearerResult | LeftOut:
+    """Return the result for the one wearer in `own`, or why they have none."""
     runtime = models.runtime
     recipe, manifest = runtime.recipe, runtime.manifest
+    labels = {label for segment in own.segments() for label in segment.names}
+    if not labels:
+        return LeftOut(name, "their recordings have no labels")
+    unknown = sorted(labels - set(runtime.head.classes)) if recipe.output == "class" else []
+    if len(unknown) == len(labels):
+        return LeftOut(name, "no training wearer recorded any of their classes")
+    recordings = own.without_classes(unknown).wearers[name]
     full_s = calibration_seconds(recipe)
-    segments = split_wearer(recipe, recordings, full_s).scored
+    split = split_wearer(recipe, recordings, full_s)
+    segments = split.scored
     parts = [runtime.embed(segment) for segment in segments]
     if not any(part.windows.labelled.any() for part in parts):
-        log.warning("Wearer %s has no labelled window left to score", name)
-        return None
+        return LeftOut(name, "no labelled window is left after their calibration")
 
     # Less calibration is the start of the same takes, so every point is scored on the same windows.
     curve = {0.0: score_head(parts, runtime.head, manifest)}
@@ -83,7 +101,9 @@ def score_wearer(
         variant_parts = [variant.embed(segment) for segment in segments]
         by_precision[precision] = score_head(variant_parts, variant.head, manifest)
     importance = channel_importance(runtime, runtime.head, parts)
-    return WearerResult(name, scored, by_precision, curve, verdicts[full_s], importance)
+    return WearerResult(
+        name, scored, by_precision, curve, verdicts[full_s], importance, split, unknown
+    )
 
 
 def _calibrate(runtime: Runtime, segments: Sequence[Segment]) -> tuple[Head, Calibration]:

@@ -4,30 +4,50 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from wearlet_calibrate.background import with_background
 from wearlet_calibrate.population import Population
 from wearlet_edge.signal.samples import Signal
 from wearlet_export.data.sampler import Sampler
 
 POPULATION_WINDOWS = 6000
+BACKGROUND_WINDOWS = 3000
 WINDOWS_PER_DRAW = 500
+# One centre of a background may claim this part of the recipe's `unsure_share` of any class.
+CLAIMED_PART = 0.1
 
 # From [window, time, channel] to [window, embedding].
 EmbedWindows = Callable[[Signal], Signal]
 
 
 def fit_population(
-    embed: EmbedWindows, samplers: Sequence[Sampler], count: int = POPULATION_WINDOWS
+    embed: EmbedWindows,
+    samplers: Sequence[Sampler],
+    backgrounds: Sequence[Sampler] = (),
+    count: int = POPULATION_WINDOWS,
 ) -> Population:
     """Fit the population's statistics and head to `count` augmented windows.
 
-    The samplers, which must have the same classes, take turns. The result has the default tuning;
-    `selection.select` finds a better one.
+    The samplers, which must have the same classes, take turns. Each of the `backgrounds` draws
+    signal that is none of the classes. The result has the default tuning; `selection.select` finds
+    a better one.
     """
+    corpus = samplers[0].corpus
+    embeddings, targets = _embed_draws(embed, samplers, count)
+    population = Population.fit(corpus.classes, embeddings, targets)
+    by_class = [embeddings[targets == index] for index in range(len(corpus.classes))]
+    claim_share = CLAIMED_PART * corpus.recipe.unsure_share
+    for background in backgrounds:
+        other, _ = _embed_draws(embed, [background], BACKGROUND_WINDOWS)
+        population = with_background(population, other, by_class or [embeddings], claim_share)
+    return population
+
+
+def _embed_draws(
+    embed: EmbedWindows, samplers: Sequence[Sampler], count: int
+) -> tuple[Signal, np.ndarray]:
     embeddings, targets = [], []
     for turn in range(count // WINDOWS_PER_DRAW):
-        sampler = samplers[turn % len(samplers)]
-        windows, drawn_targets = sampler.draw(WINDOWS_PER_DRAW)
+        windows, drawn_targets = samplers[turn % len(samplers)].draw(WINDOWS_PER_DRAW)
         embeddings.append(embed(windows))
         targets.append(drawn_targets)
-    classes = samplers[0].corpus.classes
-    return Population.fit(classes, np.concatenate(embeddings), np.concatenate(targets))
+    return np.concatenate(embeddings), np.concatenate(targets)

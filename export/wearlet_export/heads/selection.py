@@ -1,26 +1,26 @@
 """Choose smoothing and the head's settings on held-out wearers, and score those wearers."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from wearlet_calibrate.fit import fit_weights
-from wearlet_calibrate.head import Floats
+from wearlet_calibrate.fit import fit_head
+from wearlet_calibrate.head import Head
 from wearlet_calibrate.population import Tuning
-from wearlet_calibrate.tuning import Episode, tune
+from wearlet_calibrate.tuning import Episode, best_own_share, learning_gain, tune
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.embedded import labelled_windows
 from wearlet_edge.recipe import Recipe
-from wearlet_edge.signal.windowers import windower_for
+from wearlet_export.data.calibration_split import is_calibrated_by_class
 from wearlet_export.heads.held_out import HeldOutWearer
+from wearlet_export.heads.smoothing import overlapping_windows, smoothing_choices, undelivered_share
 
-# Averaging more windows than fit in this span would make the model slow to follow a change.
-LONGEST_SMOOTHING_S = 12.0
-# A shorter average is preferred unless a longer one removes this share of its errors.
+# The middle length of average is preferred unless another removes this share of its losses.
 WORTHWHILE_GAIN = 0.02
+# Without a background only the classes' reach keeps other movement out, so it must be tight.
+UNSURE_SHARE_WITHOUT_BACKGROUND = 0.1
 
 
 class Selection(NamedTuple):
@@ -29,30 +29,13 @@ class Selection(NamedTuple):
     Attributes:
         smoothing: How many windows a decision averages.
         tuning: How the head is calibrated, and when it is unsure.
-        scores: Accuracy or mean error over those wearers, before and after their calibration.
+        scores: The shares delivered, misled and right, or the mean error, over those wearers,
+            before and after their calibration.
     """
 
     smoothing: int
     tuning: Tuning
     scores: dict[str, float]
-
-
-def overlapping_windows(recipe: Recipe) -> int:
-    """Return how many later windows share samples with a window."""
-    return math.ceil(recipe.window / windower_for(recipe).step) - 1
-
-
-def smoothing_choices(recipe: Recipe) -> list[int]:
-    """Return the numbers of windows that a decision may average, from the smallest up.
-
-    The longest follows a change of class within a window and a hop, give or take half a hop.
-    """
-    if not windower_for(recipe).is_periodic:
-        return [1]  # each beat has a class of its own
-    if recipe.smoothing_s is not None:
-        return [1 + round(recipe.smoothing_s / recipe.hop_s)]
-    longest = min(recipe.window // recipe.hop + 2, 1 + int(LONGEST_SMOOTHING_S / recipe.hop_s))
-    return sorted({max(round(longest * share), 1) for share in (0, 0.25, 0.5, 0.75, 1)})
 
 
 def held_out_error(wearers: Sequence[HeldOutWearer]) -> float:
@@ -68,21 +51,48 @@ def select(
     Raises:
         RecordingError: No wearer has a window to score.
     """
-    smoothing, *longer_choices = [smoothing] if smoothing else smoothing_choices(recipe)
+    smoothing = smoothing or _best_smoothing(recipe, wearers)
     episodes = _episodes(wearers, smoothing)
-    error = _population_error(episodes)
-    for longer in longer_choices:
-        longer_episodes = _episodes(wearers, longer)
-        longer_error = _population_error(longer_episodes)
-        if longer_error < (1 - WORTHWHILE_GAIN) * error:
-            smoothing, episodes, error = longer, longer_episodes, longer_error
-    tuning = tune(episodes, overlapping_windows(recipe), recipe.sensitivity)
-    calibrated = float(np.mean([_calibrated_error(episode, tuning) for episode in episodes]))
+    tuning = _tune(recipe, episodes)
+    episodes = [episode.tuned(tuning) for episode in episodes]
     if recipe.output == "class":
-        scores = {"accuracy": 1 - error, "calibrated_accuracy": 1 - calibrated}
-    else:
-        scores = {"mean_error": error, "calibrated_mean_error": calibrated}
-    return Selection(smoothing, tuning, {name: round(score, 4) for name, score in scores.items()})
+        tuning = replace(tuning, even_own_share=best_own_share(episodes))
+        episodes = [episode.tuned(tuning) for episode in episodes]
+    if is_calibrated_by_class(recipe):
+        tuning = replace(tuning, learning_gain=learning_gain(episodes))
+    before = _mean_scores([_scores(episode, episode.population.head()) for episode in episodes])
+    after = _mean_scores([_scores(e, fit_head(e.population, e.takes)) for e in episodes])
+    scores = before | {f"calibrated_{name}": score for name, score in after.items()}
+    return Selection(smoothing, tuning, scores)
+
+
+def _tune(recipe: Recipe, episodes: Sequence[Episode]) -> Tuning:
+    unsure_share = recipe.unsure_share
+    if "motion" in recipe.signal_kinds() and not len(episodes[0].population.background):
+        unsure_share = max(unsure_share, UNSURE_SHARE_WITHOUT_BACKGROUND)
+    return tune(episodes, overlapping_windows(recipe), recipe.sensitivity, unsure_share)
+
+
+def _best_smoothing(recipe: Recipe, wearers: Sequence[HeldOutWearer]) -> int:
+    choices = smoothing_choices(recipe)
+    if len(choices) == 1:
+        return choices[0]
+    losses = {count: _loss(recipe, wearers, count) for count in choices}
+    losses[choices[len(choices) // 2]] *= 1 - WORTHWHILE_GAIN
+    return min(choices, key=lambda count: losses[count])
+
+
+def _loss(recipe: Recipe, wearers: Sequence[HeldOutWearer], smoothing: int) -> float:
+    """Return the mean share of windows that are not delivered, or for a value the mean error."""
+    episodes = _episodes(wearers, smoothing)
+    if recipe.output == "value":
+        return _population_error(episodes)
+    tuning = _tune(recipe, episodes)
+    shares = []
+    for wearer in wearers:
+        head = replace(wearer.population, tuning=tuning).head()
+        shares.append(undelivered_share(head, wearer.scored, recipe, smoothing))
+    return float(np.mean(shares))
 
 
 def _episodes(wearers: Sequence[HeldOutWearer], smoothing: int) -> list[Episode]:
@@ -105,19 +115,31 @@ def _episode(wearer: HeldOutWearer, smoothing: int) -> Episode:
     return Episode(wearer.population, takes, embeddings, targets)
 
 
-def _error(episode: Episode, weights: Floats) -> float:
-    scores = episode.inputs @ weights
-    if episode.population.classes:
-        return float(np.mean(scores.argmax(axis=1) != episode.targets))
-    return float(np.abs(scores[:, 0] - episode.targets).mean())
-
-
 def _population_error(episodes: Sequence[Episode]) -> float:
-    return float(np.mean([_error(episode, episode.population.weights) for episode in episodes]))
+    errors = []
+    for episode in episodes:
+        scores = episode.population.scores(episode.points)
+        if episode.population.output == "class":
+            errors.append(np.mean(scores.argmax(axis=1) != episode.targets))
+        else:
+            errors.append(np.abs(scores[:, 0] - episode.targets).mean())
+    return float(np.mean(errors))
 
 
-def _calibrated_error(episode: Episode, tuning: Tuning) -> float:
-    population = replace(episode.population, tuning=tuning)
-    if not episode.takes:
-        return _error(episode, population.weights)
-    return _error(episode, fit_weights(population, episode.takes, tuning.complete))
+def _scores(episode: Episode, head: Head) -> dict[str, float]:
+    outcome = head.apply(episode.embeddings)
+    if episode.population.output == "value":
+        return {"mean_error": float(np.abs(outcome.scores[:, 0] - episode.targets).mean())}
+    is_right = outcome.best == episode.targets
+    return {
+        "delivered": float(np.mean(is_right & outcome.sure)),
+        "misled": float(np.mean(~is_right & outcome.sure)),
+        "accuracy": float(np.mean(is_right)),
+    }
+
+
+def _mean_scores(by_wearer: Sequence[dict[str, float]]) -> dict[str, float]:
+    return {
+        name: round(float(np.mean([scores[name] for scores in by_wearer])), 4)
+        for name in by_wearer[0]
+    }

@@ -13,8 +13,7 @@ from wearlet_export.encoders.contract import TrainableEncoder
 
 BATCH = 64
 LABEL_SMOOTHING = 0.1
-STATISTICS_WEIGHT = 0.6
-VALUE_WEIGHT = 4.0
+VALUE_WEIGHT = 13.0
 MAX_CORRELATED_CHANNELS = 12
 SCALING_WINDOWS = 1024
 
@@ -142,7 +141,7 @@ class Task(Loss):
             loss = (loss * torch.exp(-self._log_variance) + self._log_variance).sum()
         statistics = (self._statistics - self._statistics_mean) / self._statistics_spread
         statistics_loss = functional.mse_loss(self._statistics_head(step.embeddings), statistics)
-        return loss + STATISTICS_WEIGHT * statistics_loss
+        return loss + self.sampler.corpus.recipe.training.statistics_weight * statistics_loss
 
     def _prediction_loss(self, outputs: Tensor) -> Tensor:
         if self._classes:

@@ -12,7 +12,7 @@ from wearlet_calibrate.population import Population
 from wearlet_edge.atomic import write_atomically
 from wearlet_edge.digests import digest
 from wearlet_edge.errors import WearletError
-from wearlet_edge.model.bundle import EncoderShape, Output
+from wearlet_edge.model.bundle import EncoderShape, Output, read_population
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.samples import Signal
 from wearlet_edge.signal.scale import SignalProfile
@@ -22,7 +22,7 @@ from wearlet_export.encoders.own import TracedEncoder
 from wearlet_export.encoders.streaming import StreamingEncoder
 from wearlet_export.runs.lineage import Lineage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "run.json"
 
 
@@ -88,7 +88,9 @@ class Run:
         for index, population in enumerate(self.populations):
             files[f"head.{index}.npz"] = pack(population)
         checksums = {name: digest(data) for name, data in files.items()}
-        record = msgspec.structs.replace(self.record, checksums=checksums)
+        record = msgspec.structs.replace(
+            self.record, format_version=FORMAT_VERSION, checksums=checksums
+        )
         files[RECORD] = msgspec.json.format(msgspec.json.encode(record))
         for name, data in files.items():
             write_atomically(Path(folder) / name, data)
@@ -108,7 +110,8 @@ def load_run(folder: Path | str) -> Run:
             if digest(data) != record.checksums[name]:
                 raise WearletError(f"{folder / name} does not match its checksum. Train again")
         outputs = range(len(record.outputs))
-        populations = [unpack(files[f"head.{index}.npz"], Population) for index in outputs]
+        heads = [files[f"head.{index}.npz"] for index in outputs]
+        populations = [read_population(head, record.format_version) for head in heads]
         samples = [unpack(files[f"samples.{index}.npz"], RunSamples) for index in outputs]
         return Run(record, _load_encoder(record, files), populations, samples)
     except (OSError, KeyError, TypeError, msgspec.MsgspecError) as error:

@@ -31,6 +31,7 @@ class Start:
         strategy: How to train from `source`. Without one, all are tried.
         unlabelled: Further recordings, whose labels are ignored.
         adapt: The methods by which `unlabelled` is used.
+        background: Recordings that are none of the classes.
 
     Raises:
         WearletError: The attributes contradict each other, or a name is unknown.
@@ -42,6 +43,7 @@ class Start:
     strategy: str | None = None
     unlabelled: Dataset | None = None
     adapt: tuple[str, ...] = DEFAULT_METHODS
+    background: Dataset | None = None
 
     def __post_init__(self) -> None:
         if self.source and self.module is not None:

@@ -16,7 +16,9 @@ from wearlet_edge.signal.scale import SignalProfile
 from wearlet_export.data.check_split import split_off_checks
 from wearlet_export.data.corpus import Corpus
 from wearlet_export.data.dataset import Dataset, assign_folds
+from wearlet_export.data.everyday import everyday_background, read_clips
 from wearlet_export.data.sampler import Sampler
+from wearlet_export.data.scarce_classes import without_tiny_classes
 from wearlet_export.encoders.architecture import with_workable_hop
 from wearlet_export.encoders.contract import TrainableEncoder
 from wearlet_export.heads.selection import Selection, held_out_error, select
@@ -53,7 +55,9 @@ def train(
         dataset = replace(dataset, recipe=with_workable_hop(dataset.recipe))
     recipe = dataset.recipe
     profile = dataset.profile()
+    dataset = without_tiny_classes(dataset, profile)
     corpora = [Corpus.of(view, profile) for view in dataset.views()]
+    backgrounds = _backgrounds(dataset, start, profile, seed)
     folds = _inner_folds(dataset, corpora, start.lineage)
     adaptation = _adaptation(start, recipe, profile, seed)
     splits = split_off_checks(corpora, np.random.default_rng(seed))
@@ -66,13 +70,14 @@ def train(
 
         def submit_final(strategy: str) -> tuple[Trainer, Future[list[Population]]]:
             """Train on all wearers."""
-            trainer = Trainer(start, strategy, [split.training for split in splits], seed)
+            training = [split.training for split in splits]
+            trainer = Trainer(start, strategy, training, backgrounds, seed)
             return trainer, pool.submit(trainer.fit, steps, after_step, adaptation)
 
         def submit_fold(strategy: str, held_out: list[str]) -> Future[HeldOutByOutput]:
             """Train without the `held_out` wearers, then embed them."""
             training = [corpus.without(held_out) for corpus in corpora]
-            trainer = Trainer(start, strategy, training, seed)
+            trainer = Trainer(start, strategy, training, backgrounds, seed)
             wearers = dataset.only(held_out)
             return pool.submit(trainer.validate, inner_steps, after_step, wearers, profile)
 
@@ -134,6 +139,16 @@ def _inner_folds(dataset: Dataset, corpora: Sequence[Corpus], source: Lineage) -
     if not new:
         log.warning("The source has seen all these wearers, so the held-out scores flatter it")
     return assign_folds(sorted(new or labelled), INNER_FOLDS)
+
+
+def _backgrounds(dataset: Dataset, start: Start, profile: SignalProfile, seed: int) -> list[Corpus]:
+    """Return the packaged everyday movement, where it suits the recipe, and the user's own."""
+    backgrounds = []
+    if dataset.recipe.training.everyday_background:
+        backgrounds.append(everyday_background(dataset, profile, read_clips(), seed))
+    if start.background:
+        backgrounds.append(replace(start.background, recipe=dataset.recipe))
+    return [Corpus.of(own, profile, labelled=False) for own in backgrounds if own]
 
 
 def _adaptation(

@@ -21,15 +21,23 @@ HeldOutByOutput = list[list[HeldOutWearer]]
 
 
 class Trainer:
-    """One encoder, with a corpus for each output.
+    """One encoder, with a corpus for each output, and any number for the background.
 
     Building one draws on torch's shared random state, so build all of them on one thread, in a
     fixed order. `fit` and `validate` may then run on any thread.
     """
 
-    def __init__(self, start: Start, strategy: str, corpora: Sequence[Corpus], seed: int) -> None:
+    def __init__(
+        self,
+        start: Start,
+        strategy: str,
+        corpora: Sequence[Corpus],
+        backgrounds: Sequence[Corpus],
+        seed: int,
+    ) -> None:
         self.strategy = strategy
         self.samplers = [Sampler(corpus, seed) for corpus in corpora]
+        self._backgrounds = [Sampler(corpus, seed) for corpus in backgrounds]
         self.encoder = start.new_encoder(self.samplers[0], strategy)
         self.shape = self.encoder.shape(corpora[0].recipe)
 
@@ -54,7 +62,10 @@ class Trainer:
         samplers_by_output = [[sampler] for sampler in self.samplers]
         if adaptation:
             samplers_by_output[0] += adaptation.pseudo_labelled()
-        return [fit_population(self.encoder.embed, samplers) for samplers in samplers_by_output]
+        return [
+            fit_population(self.encoder.embed, samplers, self._backgrounds)
+            for samplers in samplers_by_output
+        ]
 
     def validate(
         self, steps: int, after_step: Callable[[], None], held_out: Dataset, profile: SignalProfile

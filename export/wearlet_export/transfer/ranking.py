@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wearlet_calibrate.head import Floats
+from wearlet_calibrate.geometry import Floats
 from wearlet_export.data.corpus import Corpus
 from wearlet_export.data.dataset import Dataset
 from wearlet_export.data.sampler import Sampler

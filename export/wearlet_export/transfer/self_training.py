@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wearlet_calibrate.adapt import adapt_weights
-from wearlet_calibrate.head import softmax, with_one
+from wearlet_calibrate.geometry import softmax, with_one
 from wearlet_calibrate.population import Population
 from wearlet_edge.model.bundle import EncoderShape
 from wearlet_edge.signal.samples import Signal, spans
@@ -16,8 +15,9 @@ from wearlet_export.data.corpus import Corpus, Indices
 from wearlet_export.data.sampler import Sampler
 from wearlet_export.heads.held_out import MAX_SCORED_WINDOWS
 from wearlet_export.heads.population import fit_population
-from wearlet_export.heads.selection import overlapping_windows
+from wearlet_export.heads.smoothing import overlapping_windows
 from wearlet_export.optimisation.losses import BATCH, LABEL_SMOOTHING, Loss, Step, Task
+from wearlet_export.transfer.pseudo_labels import adapted_weights
 
 # The shares of training at which the signal is labelled afresh.
 RELABEL_AT = (0.25, 0.45, 0.65)
@@ -80,7 +80,7 @@ class SelfTraining(Loss):
         samplers = [self._task.sampler]
         if self.pseudo_labelled is not None:
             samplers.append(self.pseudo_labelled)
-        population = fit_population(self.encoder.embed, samplers, INTERIM_POPULATION_WINDOWS)
+        population = fit_population(self.encoder.embed, samplers, count=INTERIM_POPULATION_WINDOWS)
         tuning = replace(population.tuning, overlap=overlapping_windows(self._corpus.recipe))
         return replace(population, tuning=tuning)
 
@@ -98,7 +98,7 @@ class SelfTraining(Loss):
 
 def _adapted_chances(population: Population, segments: list[Signal]) -> np.ndarray:
     """Return [window, class] for one wearer, averaging each window with all that overlap it."""
-    weights, _ = adapt_weights(population, segments, "balance")
+    weights = adapted_weights(population, segments)
     overlap = population.tuning.overlap
     averaged = []
     for embeddings in segments:

@@ -1,14 +1,9 @@
-import json
-import zipfile
-
-import msgspec
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
 import wearlet
 from tests.export.signals import dataset_of, write_ecg
-from tests.helpers import FROZEN
 from wearlet_edge.recipe import Training
 from wearlet_export.data.augmentations import rotation_matrices
 from wearlet_export.data.corpus import Corpus
@@ -80,13 +75,6 @@ def test_a_beat_recipe_takes_no_signal_key():
         wearlet.Recipe(
             "r", 130, 1, 1, {"ecg": "mV"}, trigger="beat", training=Training(signal="emg")
         )
-
-
-def test_a_recipe_without_the_signal_key_is_stored_with_the_keys_of_version_1():
-    with zipfile.ZipFile(FROZEN / "motion.wearlet") as bundle:
-        released = json.loads(bundle.read("manifest.json"))["recipe"]["training"]
-    stored = json.loads(msgspec.json.encode(wearlet.load_recipe("shoulder")))["training"]
-    assert stored.keys() == released.keys()
 
 
 def test_channels_with_neutral_names_keep_their_sign():

@@ -7,9 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import wearlet
-from tests.helpers import (
-    quick,
-)
+from tests.helpers import quick, write_csv
 from wearlet_export.data.dataset import assign_folds
 from wearlet_export.data.loading import load_dataset
 from wearlet_export.evaluation import crossvalidation
@@ -21,16 +19,21 @@ def dataset(study):
 
 
 @pytest.fixture(scope="module")
-def report(cli, study, tmp_path_factory):
-    """A leave-one-out evaluation, in which one wearer's name looks like markup."""
+def report(cli, study, exercises, tmp_path_factory):
+    """A leave-one-out evaluation with a name like markup, scarce classes and an unlabelled wearer."""
     folder = tmp_path_factory.mktemp("report")
     shutil.copytree(study / "data", folder / "data")
     (folder / "data" / "p1").rename(folder / "data" / "<script>$p_1^$")
+    write_csv(folder / "data" / "p3" / "row.csv", exercises["upright_row"], label="row")
+    write_csv(folder / "data" / "p3" / "tiny.csv", exercises["pendulum"][:130], label="tiny")
+    shutil.rmtree(folder / "data" / "p4")
+    write_csv(folder / "data" / "unlabelled" / "a.csv", exercises["abduction"])
     arguments = ["--data", folder / "data", "--out", folder, "--leave-one-out"]
     environment = os.environ | {"WEARLET_HOME": str(folder / "home")}
     done = cli("evaluate", study / "recipe.toml", *arguments, env=environment)
     return SimpleNamespace(
         printed=done.stdout,
+        warnings=done.stderr,
         results=json.loads((folder / "report.json").read_text()),
         page=(folder / "report.html").read_text(),
     )
@@ -98,3 +101,31 @@ def test_nothing_of_a_held_out_wearer_reaches_their_folds_model(dataset, monkeyp
     )
     assert clean == held_out_changed
     assert clean != training_changed
+
+
+def test_the_report_leads_with_what_is_delivered(report):
+    assert report.printed.split()[:2] == ["model", "delivered"]
+    assert list(report.results["summary"]["personalised"])[:2] == ["delivered", "misled"]
+
+
+def test_each_wearers_split_seconds_and_gain_are_given(report):
+    row = report.results["wearers"]["p2"]
+    assert row["split"]["calibration_s"] == 30
+    assert set(row["split"]["calibrated_on"]).isdisjoint(row["split"]["scored_on"])
+    assert row["change"] == row["personalised"]["delivered"] - row["population"]["delivered"]
+
+
+def test_a_wearer_without_labels_is_named_with_the_reason(report):
+    assert report.results["left_out"] == {"unlabelled": "their recordings have no labels"}
+    assert "Wearer unlabelled is not scored" in report.page
+
+
+def test_a_class_of_one_wearer_does_not_pass_for_a_gain(report):
+    assert report.results["wearers"]["p3"]["split"]["unknown_classes"] == ["row", "tiny"]
+    assert "row" not in report.results["pooled"]["personalised"]["classes"]
+    assert "Only wearer p3 recorded the class 'row'" in report.warnings
+
+
+def test_a_class_of_one_window_is_left_out_of_the_model(report):
+    assert "The class 'tiny' is left out" in report.warnings
+    assert "tiny" not in report.results["channel_importance"]

@@ -26,7 +26,14 @@ def test_a_wearer_who_shows_one_class_has_no_specificity():
     truth, guess = np.array(["a"] * 4, object), np.array(["a", "a", "a", "b"], object)
     scored = Scored(truth, guess, np.ones(4), np.full(4, "ok"), np.ones((4, 1)), ("a",))
     expected = {"windows": 4, "sensitivity": 0.75, "specificity": None, "f1": 6 / 7, "auc": None}
-    assert class_rates(scored, "a") == pytest.approx(expected)
+    assert class_rates(scored, "a") == pytest.approx(expected | {"delivered": 0.75})
+
+
+def test_an_unsure_decision_is_neither_delivered_nor_misled():
+    truth, guess = np.array(list("aaaa"), object), np.array(list("aabb"), object)
+    status = np.array(["ok", "unsure", "ok", "unsure"])
+    found = figures(Scored(truth, guess, np.ones(4), status, np.ones((4, 1)), ("a",)))
+    assert (found["delivered"], found["misled"], found["accuracy"]) == (0.25, 0.25, 0.5)
 
 
 def test_bad_signal_adds_nothing_to_a_values_error():

@@ -92,8 +92,9 @@ def test_the_packaged_model_serves_another_rate_and_fewer_channels(from_motion, 
 
 
 def test_the_packaged_models_wearers_are_known_by_their_recordings(study):
+    seen = load_dataset(study / "data", RECIPE).only(["p2", "p3"])
     with pytest.raises(wearlet.WearletError, match="has seen every wearer"):
-        wearlet.evaluate(RECIPE, study / "data", start=wearlet.StartFrom("motion"))
+        wearlet.evaluate(RECIPE, seen, start=wearlet.StartFrom("motion"))
 
 
 @pytest.fixture(scope="module")

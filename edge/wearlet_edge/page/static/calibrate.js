@@ -49,7 +49,8 @@ function classRow(label) {
 }
 
 function changeRow(change) {
-  const names = new Set(change.takes.map(([label]) => formatName(label) || "signal"));
+  const unnamed = change.kind === "other" ? "none of these" : "signal";
+  const names = new Set(change.takes.map(([label]) => formatName(label) || unnamed));
   const when = new Date(1000 * change.time_s).toLocaleString();
   return element("li", {}, `${when}, ${change.kind}: ${[...names].join(", ")}`);
 }
@@ -142,7 +143,7 @@ function addClass() {
 
 async function undo() {
   const undone = await call("POST", "api/undo");
-  const kind = undone.kind === "pending" ? "take" : undone.kind;
+  const kind = { pending: "take", other: "correction" }[undone.kind] ?? undone.kind;
   $("#result").hidden = true;
   notify("#message", `The latest ${kind} was undone.`);
 }

@@ -36,6 +36,7 @@ function secondsUnchanged() {
   return latest.time - since.time;
 }
 
+/** Teach what the last seconds were. A `label` of null says that they were none of the classes. */
 async function correct(label) {
   // Reach back only as far as this decision has stood: before that, the wearer did something else.
   let seconds = Math.min(secondsUnchanged(), USUAL_CORRECTION_S);
@@ -43,7 +44,7 @@ async function correct(label) {
   seconds = Math.min(seconds, LONGEST_CORRECTION_S);
   const result = await call("POST", "api/correct", { label, seconds });
   if (result.adopted) {
-    const learnt = `the last ${seconds.toFixed(0)} s were ${formatName(label)}`;
+    const learnt = `the last ${seconds.toFixed(0)} s were ${label === null ? "none of these" : formatName(label)}`;
     notify("#message", `Learnt: ${learnt}. Undo is under Calibrate.`);
   } else {
     notify("#message", result.text);
@@ -60,6 +61,7 @@ export function showWearer(newWearer) {
   wearer = newWearer;
   $("#correction").hidden = !wearer.can_calibrate;
   $("#true-value").hidden = wearer.classes.length > 0;
+  $("#none-of-these").hidden = wearer.classes.length === 0;
   // Replacing the buttons takes the keyboard's focus away, so it is done only when needed.
   if (classesChanged) $("#choices").replaceChildren(...wearer.classes.map(correctionButton));
 }
@@ -92,7 +94,7 @@ function decisionHint(state) {
     return "The signal is flat or saturated. Check that the sensor sits well.";
   }
   if (state.drifted) {
-    return "Your signal has drifted from your calibration. If the sensor has moved, calibrate again.";
+    return "Little was recognised lately. If you were doing the classes, the sensor may have moved: calibrate again.";
   }
   const faults = Object.entries(state.faulty_channels).map(
     ([channel, fault]) => `${channel} has been ${fault}`,
@@ -163,4 +165,5 @@ export function showState(state) {
   $("#links").replaceChildren(...links.flatMap(linkDefinitions));
 }
 
+$("#none-of-these").onclick = showingErrors(() => correct(null));
 $("#true-value").onsubmit = showingErrors(() => correct($("#true-value input").value));

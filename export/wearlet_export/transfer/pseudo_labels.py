@@ -1,13 +1,15 @@
-"""Adapt the head to a wearer's unlabelled signal."""
+"""Label an unlabelled wearer of a study, who can be taken to have done every class.
+
+A gateway cannot assume that, so it learns on more cautiously, in `wearlet_calibrate.learning`.
+"""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from wearlet_calibrate.fit import ridge_step
-from wearlet_calibrate.head import Floats, Head, softmax, with_one
-from wearlet_calibrate.population import AdaptationMethod, Blend, Population
+from wearlet_calibrate.geometry import Floats, softmax, squared_distances, with_one
+from wearlet_calibrate.population import Population
 
 MAX_WINDOWS = 1500
 ROUNDS = 5
@@ -16,6 +18,8 @@ ALIGN_SHARPNESS = 3.0
 BALANCE_SHARPNESS = 6.0
 # Balancing assumes that every class occurs; with less than this of an even share, one may not.
 PRESENT_SHARE_OF_EVEN = 0.25
+# How much the population weighs against the wearer in the least squares.
+POPULATION_WEIGHT = 0.5
 
 
 def _neighbourhoods(population: Population, stretches: Sequence[Floats]) -> tuple[Floats, Floats]:
@@ -36,21 +40,18 @@ def _neighbourhoods(population: Population, stretches: Sequence[Floats]) -> tupl
 
 def _rarity(points: Floats, classes: int) -> Floats:
     """Weigh windows by how few are like them, so that an hour's sitting counts like a minute's."""
-    lengths = (points**2).sum(axis=1)
-    distances = lengths[:, None] + lengths - 2 * points @ points.T
+    distances = squared_distances(points, points)
     bandwidth = np.quantile(distances[::7], 0.5 / classes) + 1e-6
     rarity = 1 / np.exp(-distances / bandwidth).sum(axis=1)
     return np.asarray(rarity / rarity.sum())
 
 
-def adapt_weights(
-    population: Population, stretches: Sequence[Floats], method: AdaptationMethod
-) -> tuple[Floats, Floats]:
-    """Return weights as [size + 1, class], and the wearer's shift as [size], in whitened space.
+def adapted_weights(population: Population, stretches: Sequence[Floats]) -> Floats:
+    """Return a wearer's weights as [size + 1, class], in whitened space.
 
-    Each of `stretches` is [window, embedding] in order of time. The shift is common to all classes.
-    `align` removes that shift. `balance` then labels the signal so that each class gets an equal
-    part of its variety, and learns those labels: plain self-training only repeats its errors.
+    Each of `stretches` is [window, embedding] in order of time. First the shift that all classes
+    have in common is removed. Then the signal is labelled so that each class gets an equal part of
+    its variety, and those labels are learnt: plain self-training only repeats its errors.
     """
     windows, averaged = _neighbourhoods(population, stretches)
     classes = len(population.classes)
@@ -66,8 +67,10 @@ def adapt_weights(
     weights[-1] -= shift @ weights[:-1]
     inputs, context = with_one(windows), with_one(averaged)
     shares = weight @ softmax(context @ weights * 2 * BALANCE_SHARPNESS)
-    if method == "balance" and shares.min() * classes > PRESENT_SHARE_OF_EVEN:
-        step = ridge_step(population, inputs, weight, Blend())
+    if shares.min() * classes > PRESENT_SHARE_OF_EVEN:
+        weighted = inputs.T * weight
+        moments = weighted @ inputs + POPULATION_WEIGHT * population.moments
+        step = np.linalg.solve(moments + np.eye(len(moments)), weighted)
         start = weights
         for _ in range(ROUNDS):
             labels = softmax(context @ weights * BALANCE_SHARPNESS)
@@ -75,19 +78,4 @@ def adapt_weights(
                 labels = labels / (weight @ labels + 1e-12)
                 labels /= labels.sum(axis=1, keepdims=True)
             weights = start + step @ (labels - inputs @ start)
-    return weights, shift
-
-
-def adapt_head(population: Population, stretches: Sequence[Floats]) -> Head:
-    """Return a wearer's head from unlabelled stretches, each of which is [window, embedding].
-
-    It uses the method that helped the training wearers. If none did, it is the population's head.
-    """
-    trust = population.tuning.population
-    method = population.tuning.adaptation
-    if method == "none" or not stretches:
-        return population.head()
-    weights, shift = adapt_weights(population, stretches, method)
-    reaches = [trust.reach(index) for index in range(len(population.means))]
-    prototypes = np.vstack([population.means, population.means + shift])
-    return population.assemble(population.classes, weights, prototypes, 2 * reaches, trust)
+    return weights
