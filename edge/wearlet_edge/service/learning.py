@@ -5,7 +5,7 @@ from wearlet_edge.model.runtime import Runtime
 from wearlet_edge.wearers.personal import Personaliser
 from wearlet_edge.wearers.store import WearerStore
 
-# The head is refitted after this much signal, which costs about a hundredth of a second.
+# The head is refitted after this much signal, which costs a few hundredths of a second.
 LEARN_EVERY_S = 60.0
 
 
@@ -29,5 +29,9 @@ class Learner:
             return
         self._learnt_until = self.queue.added
         if stretches := self.queue.take_stretches():
-            for personaliser in self._personalisers:
-                personaliser.hear(stretches)
+            from threadpoolctl import threadpool_limits
+
+            # On arrays this small, BLAS's threads would only spin and drain the battery.
+            with threadpool_limits(1, "blas"):
+                for personaliser in self._personalisers:
+                    personaliser.hear(stretches)
