@@ -47,8 +47,10 @@ def without_centres_of(population: Population, takes: Sequence[Take]) -> Populat
 
     What is other movement to most, such as brushing teeth, is a class for this wearer.
     """
+    if not len(population.background):
+        return population
     kept = np.ones(len(population.background), bool)
-    for take in takes if len(kept) else []:
+    for take in takes:
         points = population.whiten(take.embeddings)
         to_centres = squared_distances(points, population.background) + population.margins
         to_class = squared_distances(points, population.means).min(axis=1, keepdims=True)

@@ -66,7 +66,7 @@ class Runtime:
             + parameters.margins.tobytes()
             + msgspec.json.encode([parameters.classes, tuning])
         )
-        self.can_learn_on = self.recipe.output == "class" and self.windower.is_periodic
+        self.can_learn_on = self.windower.has_lasting_classes
         self.learns_by_itself = self.can_learn_on and tuning.learning_gain >= LEAST_LEARNING_GAIN
         self.outputs: list[Runtime] = [self]
 

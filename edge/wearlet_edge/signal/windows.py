@@ -85,6 +85,11 @@ class Windower(ABC):
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
 
+    @property
+    def has_lasting_classes(self) -> bool:
+        """Whether a wearer can keep up each class on request, as they cannot a value or a beat."""
+        return self.recipe.output == "class" and self.is_periodic
+
     @abstractmethod
     def cutter(self, start_s: float, spread: Signal) -> WindowCutter:
         """Return a cutter for signal that begins at `start_s`.

@@ -33,7 +33,7 @@ def cut_takes(windower: Windower, segments: Sequence[Segment], role: Role) -> li
     """
     recipe = windower.recipe
     has_labels = role in LABELLED_ROLES
-    is_mixed = has_labels and (not windower.is_periodic or recipe.output == "value")
+    is_mixed = has_labels and not windower.has_lasting_classes
     beyond_window = round(MIXED_TAKE_S * recipe.rate_hz) if is_mixed else TAKE_HOPS * recipe.hop
     pieces_by_label: dict[str, list[Segment]] = {}
     for segment in segments:

@@ -138,7 +138,7 @@ class Personaliser:
         """
         with self.store.database.transaction(write=True):
             fresh, stretches = self._fresh_without_labels(segments, "unlabelled")
-            if obstacle := self._obstacle_to_learning(stretches) if fresh else "":
+            if fresh and (obstacle := self._obstacle_to_learning(stretches)):
                 return Calibration(False, f"learning without labels was not applied: {obstacle}")
             learnt_s = self._store_change(ADAPTATION, "signal without labels", fresh)
             mixture = fit_mixture(self.runtime.population, self.labelled_takes())

@@ -35,11 +35,6 @@ class CalibrationSplit(NamedTuple):
     same_recording: list[str]
 
 
-def is_calibrated_by_class(recipe: Recipe) -> bool:
-    """Tell whether a wearer can perform each class on request, as they cannot a value or a beat."""
-    return recipe.output == "class" and windower_for(recipe).is_periodic
-
-
 def calibration_seconds(recipe: Recipe) -> float:
     """Return how long a wearer would calibrate: per class, or in all for values and beats."""
     if not windower_for(recipe).is_periodic:
@@ -60,7 +55,7 @@ def split_wearer(
     recordings = [recorded for recorded in recordings if recorded.segments]
     if not recordings:
         return CalibrationSplit([], [], [], [], [])
-    if is_calibrated_by_class(recipe):
+    if windower_for(recipe).has_lasting_classes:
         return _split_by_class(recipe, recordings, budget)
     first, *later = recordings
     opening, *rest = first.segments

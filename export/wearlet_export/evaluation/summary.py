@@ -14,7 +14,7 @@ from sklearn.metrics import confusion_matrix, roc_curve
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.runtime import Runtime
 from wearlet_edge.recipe import Recipe
-from wearlet_export.data.calibration_split import calibration_seconds, is_calibrated_by_class
+from wearlet_export.data.calibration_split import calibration_seconds
 from wearlet_export.data.dataset import Dataset, natural_order
 from wearlet_export.evaluation.figures import Figures, class_rates, figures, interval
 from wearlet_export.evaluation.scoring import NO_LABEL, Scored, pooled
@@ -65,7 +65,7 @@ def summarise(dataset: Dataset, folds: Sequence[FoldResult], seed: int) -> dict[
         "versions": {"python": platform.python_version(), **versions},
         "headline": headline,
         "calibration_s": calibration_seconds(recipe),
-        "calibration_by_class": is_calibrated_by_class(recipe),
+        "calibration_by_class": folds[0].runtime.windower.has_lasting_classes,
         "summary": summary,
         "differences": _paired_differences(list(rows.values()), headline),
         "wearers": rows,

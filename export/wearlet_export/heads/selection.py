@@ -13,7 +13,7 @@ from wearlet_calibrate.tuning import Episode, best_own_share, learning_gain, tun
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.embedded import labelled_windows
 from wearlet_edge.recipe import Recipe
-from wearlet_export.data.calibration_split import is_calibrated_by_class
+from wearlet_edge.signal.windowers import windower_for
 from wearlet_export.heads.held_out import HeldOutWearer
 from wearlet_export.heads.smoothing import overlapping_windows, smoothing_choices, undelivered_share
 
@@ -58,7 +58,7 @@ def select(
     if recipe.output == "class":
         tuning = replace(tuning, even_own_share=best_own_share(episodes))
         episodes = [episode.tuned(tuning) for episode in episodes]
-    if is_calibrated_by_class(recipe):
+    if windower_for(recipe).has_lasting_classes:
         tuning = replace(tuning, learning_gain=learning_gain(episodes))
     before = _mean_scores([_scores(episode, episode.population.head()) for episode in episodes])
     after = _mean_scores([_scores(e, fit_head(e.population, e.takes)) for e in episodes])
