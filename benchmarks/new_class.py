@@ -60,16 +60,21 @@ def show(name, row):
     )
 
 
-if __name__ == "__main__":
-    bench = Bench(__doc__, TASKS)
-    dataset = bench.dataset(bench.task)
+def left_out_models(bench, task):
+    """Give (a class, a model that was trained without it, its held-out part of the dataset)."""
+    dataset = bench.dataset(task)
     classes = sorted({name for segment in dataset.segments() for name in segment.names})
     folds = assign_folds(dataset.wearers, FOLDS)
-    rows = []
     for number, left_out in enumerate(classes):
         fold = folds[number % FOLDS]
         training = dataset.without(fold).without_classes([left_out])
-        model = bench.model(f"{bench.task}-no-{left_out}", training, seed=0)
-        rows.append(score_class(bench.task, model, dataset.only(fold), left_out))
+        yield left_out, bench.model(f"{task}-no-{left_out}", training, seed=0), dataset.only(fold)
+
+
+if __name__ == "__main__":
+    bench = Bench(__doc__, TASKS)
+    rows = []
+    for left_out, model, held_out in left_out_models(bench, bench.task):
+        rows.append(score_class(bench.task, model, held_out, left_out))
         show(left_out, rows[-1])
     show("mean", np.mean(rows, axis=0))

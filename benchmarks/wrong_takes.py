@@ -61,6 +61,21 @@ def wrong_cases(task, takes, later, rate_hz, random):
                 yield kind, [*others, replace(take, values=values.astype(np.float32))], [label]
     late = [renamed(takes[index - 1], label) for index, label in enumerate(labels)]
     yield "one prompt late", late, labels
+    reordered = [renamed(takes[index - 2], label) for index, label in enumerate(labels)]
+    yield "two prompts late", reordered, labels
+    yield "one movement throughout", *_one_throughout(takes[0], later, labels, rate_hz)
+
+
+def _one_throughout(take, later, labels, rate_hz):
+    """Return takes of one class under every label, and the labels that are wrong."""
+    length = len(take.values)
+    movement, _ = stretch_for_take(later, labels[0], len(labels) * length, rate_hz)
+    starts = np.linspace(0, max(len(movement.values) - length, 0), len(labels) - 1).astype(int)
+    wrong = [
+        renamed(movement.cut(start, start + length, rate_hz), label)
+        for start, label in zip(starts, labels[1:], strict=True)
+    ]
+    return [take, *wrong], labels[1:]
 
 
 def one_per_class(takes):

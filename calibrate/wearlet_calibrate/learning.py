@@ -16,6 +16,7 @@ MEMORY_MEANS = 2000
 ROUNDS = 10
 # Softer than a decision, so that an early mistake can still be taken back.
 ASSIGNMENT_SHARPNESS = 5.0
+# The population's scores hold the classes in place when one of them is heard for days.
 POPULATION_SHARE = 0.3
 # What is known of a class already weighs as much as this many heard means.
 PRIOR_WEIGHT = 4.0

@@ -11,7 +11,7 @@ from wearlet_calibrate.head import Head
 from wearlet_calibrate.population import Population, Tuning
 from wearlet_calibrate.takes import Take
 
-# This many times further out than is usual for the wearer, the sensor was hardly on them.
+# A take of a value that lies this many times further out than is usual came from a loose sensor.
 LOOSE_DISTANCE = 5.0
 # Among fewer classes than this, nothing can be said of the calibration as a whole.
 FEWEST_CLASSES = 3
@@ -24,10 +24,8 @@ MIXED_UP_SHARE = 0.8
 DOUBTED_LEAD = 0.55
 # Less is enough where no take of that other class tells the two apart.
 UNCOMPARED_LEAD = 0.3
-# An unfamiliar take is none of the classes, unless it points towards its own class with this cosine
-# and lies under this many times further out than what is just familiar.
-LEAST_LIKENESS = 0.45
-CLEARLY_UNFAMILIAR = 2.0
+# This many times further out than what is just familiar, a take is none of the classes.
+CLEARLY_UNFAMILIAR = 1.2
 # Two takes whose means are nearer than this share of the spread within them show one movement.
 TWIN_SHARE = 1.0
 # The encoder separates movements less well on a sensor that is worn differently. Then only takes
@@ -58,13 +56,28 @@ def screen(population: Population, old: Sequence[Take], new: Sequence[Take]) -> 
         old: The takes that were accepted earlier. They serve only for comparison.
         new: The takes to screen.
     """
+    if population.output == "value":
+        return _loose_takes(population.head(), old, new)
     # The limits above hold for a head that trusts takes as far as is usual.
     tuning = replace(population.tuning, even_own_share=Tuning().even_own_share)
     screening = _Screening(replace(population, tuning=tuning), old, new)
-    screening.set_aside_loose()
-    if population.output == "class":
-        screening.set_aside_wrong_movements()
+    screening.set_aside_wrong_movements()
     return screening.reasons
+
+
+def _distance(head: Head, take: Take) -> float:
+    return float(head.place(take.mean[None]).distance[0])
+
+
+def _loose_takes(head: Head, old: Sequence[Take], new: Sequence[Take]) -> dict[int, str]:
+    """A value has no rival class, so a take can only be far beyond the wearer's other ones."""
+    distances = [_distance(head, take) for take in [*old, *new]]
+    usual = np.clip(np.median(distances), 1, LOOSE_DISTANCE)
+    return {
+        index: "is unlike anything the model knows, as from a loose sensor"
+        for index, take in enumerate(new)
+        if not take.insisted and _distance(head, take) > LOOSE_DISTANCE * usual
+    }
 
 
 class _Screening:
@@ -74,18 +87,6 @@ class _Screening:
         self.reasons: dict[int, str] = {}
         self._population, self._old, self._new = population, old, new
         self._population_head = population.head()
-
-    def set_aside_loose(self) -> None:
-        """Set aside what is far beyond every class, and beyond the wearer's other takes."""
-        if not (known := self._open_of_known_classes()):
-            return
-        takes = [*self._old, *self._new]
-        usual = float(np.median([self._distance(take) for take in takes]))
-        if len(takes) < FEWEST_CLASSES:
-            usual = min(usual, LOOSE_DISTANCE)
-        for index, take in known.items():
-            if self._distance(take) > LOOSE_DISTANCE * max(usual, 1):
-                self.reasons[index] = "is unlike anything the model knows, as from a loose sensor"
 
     def set_aside_wrong_movements(self) -> None:
         """Set aside takes of the wrong movement, or all of them if they are out of step."""
@@ -115,33 +116,22 @@ class _Screening:
         return {index: take for index, take in self._kept().items() if not take.insisted}
 
     def _open_of_known_classes(self) -> dict[int, Take]:
-        known = self._population.classes if self._population.output == "class" else [""]
+        known = self._population.classes
         return {index: take for index, take in self._open().items() if take.label in known}
 
     def _others(self, label: str) -> list[Take]:
         """Return the old takes, and the new ones of all other classes."""
         return [*self._old, *(take for take in self._kept().values() if take.label != label)]
 
-    def _distance(self, take: Take) -> float:
-        return float(self._population_head.place(take.mean[None]).distance[0])
-
     def _population_guess(self, take: Take) -> str:
         best = int(self._population_head.apply(take.mean[None]).best[0])
         return self._population.classes[best]
-
-    def _likeness_to_own_class(self, take: Take) -> float:
-        population = self._population
-        if take.label not in population.classes:
-            return 0.0
-        point = population.whiten(take.mean)
-        mean = population.means[population.classes.index(take.label)]
-        return float(point @ mean / (np.linalg.norm(point) * np.linalg.norm(mean)))
 
     def _is_typical(self, take: Take) -> bool:
         outcome = self._population_head.apply(take.embeddings)
         sure_count = np.bincount(outcome.best, outcome.sure).max()
         is_one_class = bool(sure_count >= TYPICAL_SHARE * len(take.embeddings))
-        return is_one_class and self._distance(take) < TYPICAL_DISTANCE
+        return is_one_class and _distance(self._population_head, take) < TYPICAL_DISTANCE
 
     def _out_of_step(self, labels: list[str]) -> str | None:
         """Return the reason if most takes show their neighbour's class, as when prompts are missed."""
@@ -215,9 +205,8 @@ class _Screening:
     def _objection(self, take: Take, head: Head, compared: set[str]) -> _Objection | None:
         """Judge a take of one of the head's classes. The wearer has shown the `compared` ones."""
         placement = head.place(take.embeddings)
-        distance = head.place(take.mean[None]).distance[0]
-        limit = CLEARLY_UNFAMILIAR if self._likeness_to_own_class(take) >= LEAST_LIKENESS else 1
-        if max(distance, np.median(placement.otherness)) > limit:
+        otherness = float(np.median(placement.otherness))
+        if max(_distance(head, take), otherness) > CLEARLY_UNFAMILIAR:
             return _Objection(np.inf, "looks like none of the classes")
 
         logits = head.scores(take.embeddings, placement).mean(axis=0)

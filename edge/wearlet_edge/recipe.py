@@ -73,7 +73,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     label_share: Annotated[float, Meta(ge=0.5, le=1)] = 1.0
     sensitivity: dict[str, Share] = {}
     training: Training = field(default_factory=Training)
-    unsure_share: Annotated[float, Meta(ge=0, le=0.5)] = 0.02
+    unsure_share: Annotated[float, Meta(ge=0, le=0.5)] | None = None
 
     def __post_init__(self) -> None:
         if self.outputs:

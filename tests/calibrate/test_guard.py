@@ -2,6 +2,8 @@ import numpy as np
 
 from tests.calibrate.people import Person, new_people
 from wearlet_calibrate.guard import judge
+from wearlet_calibrate.population import Population
+from wearlet_calibrate.takes import Take
 
 DIFFERENCE = 0.6
 
@@ -43,3 +45,12 @@ def test_a_redone_class_keeps_its_earlier_right_take(population):
     verdict = judge(population, person.takes(), person.takes()[:1])
     assert verdict.adopted
     assert not verdict.replaced
+
+
+def test_a_take_of_a_value_from_a_loose_sensor_is_set_aside():
+    random = np.random.default_rng(0)
+    embeddings = random.normal(size=(500, 8))
+    population = Population.fit((), embeddings, embeddings[:, 0])
+    takes = [Take("", part, part[:, 0] + 1) for part in random.normal(size=(3, 20, 8))]
+    takes[1] = takes[1]._replace(embeddings=takes[1].embeddings + 8)
+    assert list(judge(population, [], takes).set_aside) == [1]

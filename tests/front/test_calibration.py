@@ -50,7 +50,7 @@ def test_the_wearer_can_insist(model, exercises, takes):
     assert recall(model, exercises, "pendulum", "ann", "abduction") > 0.8
 
 
-def test_a_sensor_worn_another_way_round_is_calibrated_not_refused(model, exercises):
+def test_a_sensor_worn_another_way_round_is_calibrated_as_well_as_any(model, exercises, takes):
     turned = {name: values[:, [1, 2, 0, 4, 5, 3]] for name, values in exercises.items()}
     labels = np.repeat(list(turned), 450)
     result = model.calibrate(
@@ -59,7 +59,9 @@ def test_a_sensor_worn_another_way_round_is_calibrated_not_refused(model, exerci
     assert (result.adopted, result.set_aside) == (True, [])
     before = np.mean([recall(model, turned, name, None) for name in turned])
     after = np.mean([recall(model, turned, name, "ann") for name in turned])
-    assert before < 0.6 < 0.8 < after
+    model.calibrate(takes(exercises, 9), "bob")
+    unturned = np.mean([recall(model, exercises, name, "bob") for name in exercises])
+    assert before < 0.6 < unturned - 0.03 < after
 
 
 def test_two_windows_a_class_are_adopted_as_unverified(model, exercises, takes):

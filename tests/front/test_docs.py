@@ -43,7 +43,7 @@ def test_the_gateway_example_runs(session_files, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.system
 @pytest.mark.timeout(900)
-def test_the_tutorial_calibrates_a_wearer_and_does_them_no_harm(cli, tmp_path, monkeypatch):
+def test_the_tutorial_ends_with_more_delivered_than_by_the_population(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(blocks("tutorial.md", "python")[0], {})
     Path("recipe.toml").write_text(blocks("tutorial.md", "toml")[0])
@@ -59,9 +59,7 @@ def test_the_tutorial_calibrates_a_wearer_and_does_them_no_harm(cli, tmp_path, m
         sure_labels = [d["label"] if d["status"] == "ok" else "" for d in decisions]
         delivered.append(np.mean(truth == sure_labels))
     population, calibrated = delivered
-    assert population > 0.8
-    assert calibrated != population
-    assert calibrated > population - 0.02
+    assert 0.8 < population < calibrated
 
 
 @pytest.mark.parametrize("bundle", [demo_data.MODEL, demo_data.FLEET_MODEL])

@@ -6,6 +6,7 @@ import numpy as np
 
 from wearlet_calibrate.background import with_background
 from wearlet_calibrate.population import Population
+from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.samples import Signal
 from wearlet_export.data.sampler import Sampler
 
@@ -14,9 +15,21 @@ BACKGROUND_WINDOWS = 3000
 WINDOWS_PER_DRAW = 500
 # One centre of a background may claim this part of the recipe's `unsure_share` of any class.
 CLAIMED_PART = 0.1
+USUAL_UNSURE_SHARE = 0.02
+# Without a background only the classes' reach keeps other movement out, so it must be tight.
+UNSURE_SHARE_WITHOUT_BACKGROUND = 0.1
 
 # From [window, time, channel] to [window, embedding].
 EmbedWindows = Callable[[Signal], Signal]
+
+
+def unsure_share_of(recipe: Recipe, has_background: bool) -> float:
+    """Return the recipe's `unsure_share` or, if it states none, the one that suits its model."""
+    if recipe.unsure_share is not None:
+        return recipe.unsure_share
+    if "motion" in recipe.signal_kinds() and not has_background:
+        return UNSURE_SHARE_WITHOUT_BACKGROUND
+    return USUAL_UNSURE_SHARE
 
 
 def fit_population(
@@ -35,7 +48,7 @@ def fit_population(
     embeddings, targets = _embed_draws(embed, samplers, count)
     population = Population.fit(corpus.classes, embeddings, targets)
     by_class = [embeddings[targets == index] for index in range(len(corpus.classes))]
-    claim_share = CLAIMED_PART * corpus.recipe.unsure_share
+    claim_share = CLAIMED_PART * unsure_share_of(corpus.recipe, has_background=True)
     for background in backgrounds:
         other, _ = _embed_draws(embed, [background], BACKGROUND_WINDOWS)
         population = with_background(population, other, by_class or [embeddings], claim_share)

@@ -15,12 +15,11 @@ from wearlet_edge.model.embedded import labelled_windows
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.windowers import windower_for
 from wearlet_export.heads.held_out import HeldOutWearer
+from wearlet_export.heads.population import unsure_share_of
 from wearlet_export.heads.smoothing import overlapping_windows, smoothing_choices, undelivered_share
 
 # The middle length of average is preferred unless another removes this share of its losses.
 WORTHWHILE_GAIN = 0.02
-# Without a background only the classes' reach keeps other movement out, so it must be tight.
-UNSURE_SHARE_WITHOUT_BACKGROUND = 0.1
 
 
 class Selection(NamedTuple):
@@ -67,9 +66,7 @@ def select(
 
 
 def _tune(recipe: Recipe, episodes: Sequence[Episode]) -> Tuning:
-    unsure_share = recipe.unsure_share
-    if "motion" in recipe.signal_kinds() and not len(episodes[0].population.background):
-        unsure_share = max(unsure_share, UNSURE_SHARE_WITHOUT_BACKGROUND)
+    unsure_share = unsure_share_of(recipe, bool(len(episodes[0].population.background)))
     return tune(episodes, overlapping_windows(recipe), recipe.sensitivity, unsure_share)
 
 
