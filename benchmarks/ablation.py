@@ -49,7 +49,6 @@ SWITCHED_OFF = {
     "screening.UNCOMPARED_LEAD": 0.55,
     "screening.CLEARLY_UNFAMILIAR": inf,
     "screening.TWIN_SHARE": 0,
-    "screening.IDENTICAL_DISTANCE": 0,
     "screening.TYPICAL_SHARE": 0,
     "screening.TYPICAL_DISTANCE": inf,
     "guard.TOLERATED_WINDOWS": 0,

@@ -16,7 +16,7 @@ LOOSE_DISTANCE = 5.0
 # Among fewer classes than this, nothing can be said of the calibration as a whole.
 FEWEST_CLASSES = 3
 # The names are mixed up if the takes show this share of the classes under whatever names, or if
-# this share of the takes is wrong.
+# this share of the takes is wrong, or looks the same as another.
 MIXED_UP_SHARE = 0.8
 # A take is doubted when another class's score leads its own by this much, as the mean of what the
 # population and the wearer's other takes say. Right takes that the population mistakes, which are
@@ -25,12 +25,9 @@ DOUBTED_LEAD = 0.55
 # Less is enough where no take of that other class tells the two apart.
 UNCOMPARED_LEAD = 0.3
 # This many times further out than what is just familiar, a take is none of the classes.
-CLEARLY_UNFAMILIAR = 1.2
+CLEARLY_UNFAMILIAR = 1.1
 # Two takes whose means are nearer than this share of the spread within them show one movement.
 TWIN_SHARE = 1.0
-# The encoder separates movements less well on a sensor that is worn differently. Then only takes
-# this near are one movement, as a share of the usual reach.
-IDENTICAL_DISTANCE = 0.03
 # A take is typical of a class if this share of it is surely that, and its mean lies within this
 # share of the class's reach.
 TYPICAL_SHARE = 0.9
@@ -95,11 +92,8 @@ class _Screening:
             if reason := self._out_of_step(labels):
                 self.reasons |= dict.fromkeys(self._open(), reason)
                 return
-            if self._is_worn_differently():
-                self._set_aside_identical()
-                distinct = {take.label for take in self._open_of_known_classes().values()}
-                if 2 * len(distinct) > len(labels):  # or else the wearer did one thing throughout
-                    return
+            if self._is_worn_differently() and not self._is_one_movement_throughout():
+                return
         while objections := self._objections():
             worst = max(objections, key=lambda index: objections[index].strength)
             self.reasons[worst] = objections[worst].reason
@@ -152,24 +146,20 @@ class _Screening:
         is_mixed_up = len(guesses) >= MIXED_UP_SHARE * len({take.label for take in takes})
         return 2 * len(recognised) < len(takes) and not is_mixed_up
 
-    def _set_aside_identical(self) -> None:
-        limit = IDENTICAL_DISTANCE * self._population.reach(len(self._population.classes))
-        for index, take in reversed(self._open().items()):
-            if reason := self._twin_reason(take, limit):
-                self.reasons[index] = reason
+    def _is_one_movement_throughout(self) -> bool:
+        has_twin = [self._twin_reason(take) is not None for take in self._open().values()]
+        return sum(has_twin) >= MIXED_UP_SHARE * len(has_twin)
 
-    def _twin_reason(self, take: Take, limit: float | None = None) -> str | None:
-        """Return the reason if a take of another class lies within `limit`, or within their spread."""
+    def _twin_reason(self, take: Take) -> str | None:
+        """Return the reason if a take of another class lies within the takes' own spread."""
         whiten = self._population.whiten
         others = [other for other in self._others(take.label) if other.label != take.label]
         if not others:
             return None
-        if limit is None:
-            spreads = [whiten(own.embeddings).var(axis=0).sum() for own in [take, *others]]
-            limit = TWIN_SHARE * float(np.mean(spreads))
+        spreads = [whiten(own.embeddings).var(axis=0).sum() for own in [take, *others]]
         distances = [((whiten(other.mean) - whiten(take.mean)) ** 2).sum() for other in others]
         nearest = int(np.argmin(distances))
-        if distances[nearest] >= limit:
+        if distances[nearest] >= TWIN_SHARE * np.mean(spreads):
             return None
         return f"looks the same as the take of '{others[nearest].label}'"
 
