@@ -197,7 +197,7 @@ def test_the_models_path_stays_on_the_gateway_when_adoption_fails(gateways, take
         ("setup", lambda c: c.update(threshold=2), "at least 3"),
         ("setup", lambda c: c.update(mod_range=2), "would not hide"),
         ("unmask", lambda c: c.update(dead_nids=c["active_nids"][:1]), "twice"),
-        ("unmask", lambda c: c.update(active_nids=c["active_nids"][:1]), "smaller than threshold"),
+        ("unmask", lambda c: c.update(active_nids=c["active_nids"][:0]), "calls it dropped"),
     ],
 )
 def test_gateways_refuse_a_coordinator_that_could_single_one_out(
@@ -211,6 +211,27 @@ def test_gateways_refuse_a_coordinator_that_could_single_one_out(
     with pytest.raises(wearlet.WearletError, match="dropped out"):
         coordinate(LocalGrid(fleet, tamper), START, takes["7"], TERMS, 3)
     assert all(reason in gateway.refusal for gateway in fleet)
+
+
+def test_no_secret_is_given_up_for_a_gateway_whose_masking_partners_are_called_dropped(
+    gateways, takes
+):
+    victim, partners, others = 10, [11, 12, 13], [14, 15, 16]
+
+    def tamper(node, message):
+        config = message.content.config_records.get(CONFIGS)
+        if stage(message) == "collect_masked_vectors" and node == victim:
+            shares = dict(zip(config["srcs"], config["ctxts"], strict=True))
+            config.update(srcs=partners, ctxts=[shares[partner] for partner in partners])
+        if stage(message) == "unmask":
+            config.update(active_nids=[victim, *others], dead_nids=partners)
+
+    grid = LocalGrid(gateways("3456789", minimum=4), tamper)
+    with pytest.raises(wearlet.WearletError, match="dropped out"):
+        coordinate(grid, START, takes["10"], TERMS, 4)
+    answered = [reply.content.config_records for reply in grid.replies if reply.has_content()]
+    assert sum("shares" in records.get(CONFIGS, {}) for records in answered) < 4
+    assert "that it masked with" in grid.participants[victim].refusal
 
 
 def test_unsuitable_gateways_are_turned_away_with_the_reason(gateways, takes):

@@ -80,6 +80,7 @@ class Participant:
         self._terms: Terms | None = None
         self._threshold = 0
         self._rounds_begun = 0
+        self._masked_with: set[int] = set()
         self.wearers()  # fail now, before any connection is made
 
     def wearers(self) -> list[list[Take]]:
@@ -123,7 +124,8 @@ class Participant:
 
     def _answer(self, message: Message, context: Context) -> Message:
         if message.metadata.message_type == "train":
-            self._check_stage(dict(message.content.config_records[RECORD_KEY_CONFIGS]))
+            config = dict(message.content.config_records[RECORD_KEY_CONFIGS])
+            self._check_stage(config, context.node_id)
             return secaggplus_mod(message, context, self._contribute)
         record: dict[str, Any] = dict(message.content.config_records[RECORD])
         answer = ConfigRecord()
@@ -151,7 +153,7 @@ class Participant:
             raise FleetError(f"the gateway asks for an epsilon of at most {self._epsilon:g}")
         self._terms = terms
 
-    def _check_stage(self, config: dict[str, Any]) -> None:
+    def _check_stage(self, config: dict[str, Any], node_id: int) -> None:
         """Flower holds each stage to the threshold, but takes the coordinator's word for the rest."""
         if self._terms is None:
             raise FleetError("no terms were agreed")
@@ -163,6 +165,22 @@ class Participant:
             listed += config.get(key, [])
         if len(set(listed)) < len(listed):
             raise FleetError("the coordinator lists a gateway twice")
+        if config[Key.STAGE] == Stage.COLLECT_MASKED_VECTORS:
+            self._masked_with = {node_id, *config[Key.SOURCE_LIST]}
+        if config[Key.STAGE] == Stage.UNMASK:
+            self._check_survivors(set(config[Key.ACTIVE_NODE_ID_LIST]), node_id)
+
+    def _check_survivors(self, alive: set[int], node_id: int) -> None:
+        """Give up no secret unless this gateway is in a sum with enough of those it masked with.
+
+        One that is said to have dropped out would be helping to remove its own masks.
+        """
+        if node_id not in alive:
+            raise FleetError("the coordinator asks this gateway to unmask, but calls it dropped")
+        if len(alive & self._masked_with) < self._threshold:
+            raise FleetError(
+                f"under {self._threshold} of the gateways that it masked with are left"
+            )
 
     def _begin_round(self, config: dict[str, Any], terms: Terms) -> None:
         self._threshold = config[Key.THRESHOLD]
