@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-system test-converter lint
+.PHONY: demo test test-system test-full-disk test-converter lint
 
 demo: $(VENV)/.installed-train
 	$(BIN)/wearlet demo --train
@@ -14,6 +14,10 @@ test: $(VENV)/.installed-dev
 
 test-system: $(VENV)/.installed-dev
 	$(BIN)/pytest -m system
+
+# In a namespace of its own, any user may mount a file system that is small enough to fill.
+test-full-disk: $(VENV)/.installed-dev
+	unshare --map-root-user --mount $(BIN)/pytest -m full_disk
 
 # The TFLite converter holds LiteRT at an older release, so it gets an environment of its own.
 test-converter:

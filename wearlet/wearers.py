@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wearlet_edge.atomic import write_atomically
+from wearlet_edge.wearers.erasing import forget
 from wearlet_edge.wearers.heard import HeardStore
 from wearlet_edge.wearers.history import History, Kind
 from wearlet_edge.wearers.store import Change, TakeEntry, WearerStore
@@ -41,6 +42,10 @@ class Wearers:
     def names(self) -> list[str]:
         """Return everyone who is stored."""
         return self._store.names()
+
+    def enrol(self, wearer: str) -> None:
+        """Add a wearer with no calibration, so that one who was forgotten can be served again."""
+        self._store.id_of(wearer, create=True)
 
     def show(self, wearer: str) -> list[dict[str, Any]]:
         """Return a wearer's calibrations and corrections, oldest first."""
@@ -101,5 +106,5 @@ class Wearers:
         self._store.opt(wearer, into=False)
 
     def forget(self, wearer: str) -> None:
-        """Delete all that is stored of a wearer."""
-        self._store.forget(wearer)
+        """Delete all that is stored of a wearer. `serve` leaves them out until they are enrolled."""
+        forget(self._store, wearer)

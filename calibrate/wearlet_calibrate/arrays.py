@@ -2,10 +2,13 @@
 
 import dataclasses
 import io
+import zipfile
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+
+from wearlet_calibrate.errors import DamagedError
 
 T = TypeVar("T")
 
@@ -32,16 +35,21 @@ def pack(value: Any) -> bytes:
 def unpack(data: bytes, kind: type[T]) -> T:
     """Return the dataclass of type `kind` that `pack` wrote.
 
-    Fields that are not arrays are checked against their declared types, but arrays are not
-    checked. Damaged data raises whatever NumPy, zipfile or msgspec raises.
+    Fields that are not arrays are checked against their declared types, and arrays against their
+    checksums. Raises DamagedError.
     """
-    return built_from(fields_in(data), kind)
+    try:
+        return built_from(fields_in(data), kind)
+    except Exception as error:  # zipfile and NumPy have a dozen kinds, by which bit is wrong
+        raise DamagedError(f"damaged data: {error}") from error
 
 
 def fields_in(data: bytes) -> dict[str, Any]:
     """Return what `pack` wrote, by field, as arrays and plain data."""
-    with np.load(io.BytesIO(data), allow_pickle=False) as file:
-        arrays = {name: file[name] for name in file}
+    # np.load would stop where a damaged header says, before the checksum is looked at.
+    with zipfile.ZipFile(io.BytesIO(data)) as zipped:
+        files = {name.removesuffix(".npy"): zipped.read(name) for name in zipped.namelist()}
+    arrays = {name: np.load(io.BytesIO(file), allow_pickle=False) for name, file in files.items()}
     rest: dict[str, Any] = msgspec.json.decode(arrays.pop("rest").tobytes())
     return rest | arrays
 

@@ -34,6 +34,10 @@ class WearerError(WearletError):
     """A wearer is unknown, or their stored data cannot be used."""
 
 
+class DiskFullError(WearerError):
+    """There is no room for a change to the wearer database."""
+
+
 class FleetError(WearletError):
     """A fleet's round cannot be held or joined."""
 

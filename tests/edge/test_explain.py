@@ -55,6 +55,26 @@ def test_removing_the_top_channel_hurts_more_than_removing_others(model, cases):
     assert np.mean(top) < np.mean(chance) - 0.3
 
 
+def test_a_still_sensors_moments_all_count_alike(model):
+    still = np.random.default_rng(0).normal([0, 1, 0, 0, 0, 0], 0.002, (500, 6))
+    explanation = model.explain(wearlet.Arrays(still))
+    assert np.ptp(explanation.strength) < 0.1 * abs(explanation.score)
+
+
+@pytest.mark.parametrize("start", [0, 70, 140])
+def test_the_strength_finds_a_planted_event(model, exercises, start):
+    values = exercises["trapezius_extension"][600:1100]
+    length = len(model.explain(wearlet.Arrays(values)).signal)
+    values = values[:length]
+    planted = np.random.default_rng(0).normal(values.mean(axis=0), 0.002, values.shape)
+    planted[start : start + 100] = values[start : start + 100]
+    model.calibrate(
+        wearlet.Arrays(exercises["trapezius_extension"], labels="lift"), "ann", insist=True
+    )
+    explanation = model.explain(wearlet.Arrays(planted), "ann")
+    assert start <= explanation.strength.argmax() <= start + 100
+
+
 def test_the_command_names_the_nearest_example(cli, model, session_files):
     first, later = session_files
     model.calibrate(first, "ann")

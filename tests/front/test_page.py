@@ -6,7 +6,6 @@ import socket
 import ssl
 import subprocess
 import sys
-import zipfile
 from datetime import datetime
 from urllib.parse import urlsplit
 
@@ -15,15 +14,10 @@ import pytest
 from playwright.sync_api import expect
 
 import wearlet
-from tests.helpers import board, wait_until, write_csv
-from tests.rigs.serving import ask, history, serving
+from tests.helpers import recall, wait_until, write_csv
+from tests.rigs.serving import ask, call, free_port, history, serving, serving_here
 from wearlet.demo_data import MODEL
 from wearlet_edge.page.routes import ROUTES
-
-
-@pytest.fixture
-def swinging(exercises, tmp_path):
-    return f"sim:{write_csv(tmp_path / 'a.csv', np.tile(exercises['pendulum'], (40, 1)))}"
 
 
 @pytest.fixture
@@ -50,31 +44,6 @@ def test_names_and_classes_stay_text(live_page):
     assert live_page.locator("img, b").count() == 0
 
 
-def test_a_wearer_calibrates_by_keyboard_and_a_wrong_take_is_set_aside(live_page):
-    for key in ("Tab", "Tab", "Enter"):
-        live_page.keyboard.press(key)
-    live_page.get_by_role("button", name="Record abduction").press("Enter")
-    expect(live_page.locator("#prompt")).to_have_text("Keep going: abduction")
-    live_page.get_by_role("button", name="Record pendulum").press("Enter")
-    expect(live_page.get_by_role("button", name="Redo pendulum")).to_be_focused()
-    live_page.keyboard.press("Enter")
-    expect(live_page.locator("#recording")).to_be_visible()
-    live_page.get_by_role("button", name="Calibrate", exact=True).click()
-    expect(live_page.locator("#verdict")).to_contain_text(
-        re.compile("Adopted.*Set aside: a take of 'abduction'.*Record next")
-    )
-
-
-def test_the_why_tab_names_channels_and_the_nearest_take(model, exercises, live_page):
-    model.calibrate(
-        wearlet.Arrays(exercises["pendulum"], labels="swing"), "<b>ann</b>", insist=True
-    )
-    expect(live_page.locator("#label")).to_have_text("swing")
-    live_page.get_by_role("link", name="Why").click()
-    expect(live_page.locator("#nearest")).to_contain_text("Your take of swing")
-    expect(live_page.locator("#importance")).to_contain_text("gyro_x")
-
-
 def test_a_correction_takes_hold_and_can_be_undone(live_page):
     # A correction needs some seconds of signal before it.
     wait_until(lambda: len(history("<b>ann</b>")) > 30)
@@ -82,8 +51,52 @@ def test_a_correction_takes_hold_and_can_be_undone(live_page):
     expect(live_page.locator("#label")).to_have_text("upright row")
     live_page.get_by_role("link", name="Calibrate").click()
     live_page.get_by_role("button", name="Undo the latest").click()
-    expect(live_page.locator("#message")).to_contain_text("correction was undone")
+    expect(live_page.locator("#message")).to_have_text("Undone, correction: upright row.")
     expect(live_page.locator("#label")).to_have_text("pendulum")
+
+
+def test_a_double_tap_on_a_correction_teaches_once_and_moves_no_button(live_page):
+    wait_until(lambda: len(history("<b>ann</b>")) > 30)
+    button = live_page.locator("#choices").get_by_role("button", name="upright row")
+    place = button.bounding_box()
+    button.click()
+    live_page.mouse.click(place["x"] + place["width"] / 2, place["y"] + place["height"] / 2)
+    expect(live_page.locator("#message")).to_contain_text("Learnt")
+    assert button.bounding_box() == place
+    assert len(wearlet.Wearers().show("<b>ann</b>")) == 1
+
+
+def test_a_correction_that_the_network_delays_learns_the_seconds_before_the_tap(
+    page, exercises, tmp_path
+):
+    values = np.concatenate([exercises["pendulum"], *[exercises["abduction"]] * 4])
+    source = wearlet.Source(f"sim:{write_csv(tmp_path / 'two.csv', values)}", speed=5)
+    with serving_here({"ann": source}) as links:
+        held = []
+        page.route("**/api/correct", lambda route: held.append(route))
+        page.goto(links["ann"])
+        expect(page.locator("#label")).to_have_text("pendulum")
+        wait_until(lambda: len(call(links["ann"], "GET", "/api/decisions")) > 1)
+        page.locator("#choices").get_by_role("button", name="upright row").click()
+        expect(page.locator("#label")).to_have_text("abduction")
+        held[0].continue_()
+        expect(page.locator("#message")).to_contain_text("Learnt")
+    model = wearlet.load(MODEL)
+    assert recall(model, exercises, "pendulum", "ann", "upright_row") > 0.5
+    assert recall(model, exercises, "abduction", "ann") > 0.8
+
+
+def test_a_failed_request_is_told_plainly_and_not_after_the_gateway_is_back(page, swinging):
+    port, sources = free_port(), {"ann": wearlet.Source(swinging, speed=6)}
+    with serving_here(sources, port=port) as links:
+        page.goto(links["ann"] + "#calibrate")
+        expect(page.locator("#classes")).to_contain_text("pendulum")
+    expect(page.locator("#alert")).to_contain_text("cannot be reached")
+    page.get_by_role("button", name="Record pendulum").click()
+    expect(page.locator("#message")).to_contain_text("The gateway did not answer")
+    with serving_here(sources, port=port):
+        expect(page.locator("#alert")).to_be_hidden()
+        assert page.locator("#message").is_hidden()
 
 
 def test_none_of_these_makes_a_movement_unsure(live_page):
@@ -91,11 +104,6 @@ def test_none_of_these_makes_a_movement_unsure(live_page):
     live_page.get_by_role("button", name="None of these").click()
     expect(live_page.locator("#message")).to_contain_text("were none of these")
     expect(live_page.locator("#status")).to_contain_text("Unsure")
-
-
-@pytest.fixture
-def device(model, exercises, bluez):
-    return bluez.add("A", board(model), exercises["pendulum"], 50)
 
 
 @pytest.fixture
@@ -114,6 +122,7 @@ def test_a_lost_sensor_shows_no_decision_until_it_is_back(page, device, bluez):
     bluez.call(device.drop)
     expect(page.locator("#status")).to_contain_text("Sensor lost", timeout=2000)
     expect(page.locator("#label")).to_have_text("No current decision")
+    page.wait_for_timeout(1000)  # a shorter drop might be bridged
     device.present = True
     expect(page.locator("#status")).to_contain_text("Waiting for signal")
     expect(page.locator("#label")).to_have_text("pendulum")
@@ -126,22 +135,26 @@ def test_bad_signal_and_a_lost_gateway_never_look_current(page, device, gateway)
     expect(page.locator("#status")).to_contain_text("No gateway")
 
 
-def test_history_export_and_forget(page, swinging):
-    with serving(MODEL, "--source", swinging, "--wearer", "ann") as process:
-        wait_until(lambda: history("ann"))
-        page.goto(process.links["ann"] + "#history")
-        expect(page.locator("#timeline")).to_contain_text(re.compile(r"(pendulum|unsure)\d+ s"))
-        with page.expect_download() as table:
-            page.get_by_role("button", name="Decisions as CSV").click()
-        assert ",pendulum," in table.value.path().read_text()
-        with page.expect_download() as archive:
-            page.get_by_role("button", name="Export my data").click()
-        with zipfile.ZipFile(archive.value.path()) as zipped:
-            assert b"pendulum" in zipped.read("decisions.csv")
-        page.on("dialog", lambda dialog: dialog.accept())
-        page.get_by_role("button", name="Forget my data").click()
-        expect(page.locator("#alert")).to_contain_text("forgotten")
-    assert wearlet.Wearers().names() == []
+@pytest.mark.usefixtures("gateway")
+def test_the_advice_to_check_the_sensor_goes_with_the_fault(page, device):
+    whole = device.signal
+    device.signal = whole * [1, 1, 1, 1, 1, 0]
+    expect(page.locator("#hint")).to_have_text("Check the sensor: gyro_z is flat.")
+    device.signal = whole
+    expect(page.locator("#hint")).to_be_empty()
+
+
+@pytest.mark.usefixtures("gateway")
+def test_a_take_counts_down_again_after_the_link_has_dropped(page, device, bluez):
+    page.get_by_role("link", name="Calibrate").click()
+    page.get_by_role("button", name="Record pendulum").click()
+    expect(page.locator("#prompt")).to_have_text("Keep going: pendulum")
+    device.present = False
+    bluez.call(device.drop)
+    expect(page.locator("#prompt")).to_have_text("Waiting for the sensor: pendulum")
+    device.present = True
+    expect(page.locator("#prompt")).to_have_text("Get ready: pendulum")
+    expect(page.locator("#prompt-note")).to_contain_text("starts again")
 
 
 @pytest.fixture(scope="module")
@@ -206,8 +219,16 @@ def test_a_bad_body_is_refused(links, body, status):
     assert ask(links["ann"], "POST", "/api/takes", body)[0] == status
 
 
-def test_a_bad_time_is_refused(links):
-    assert ask(links["ann"], "GET", "/api/history?since=nan")[0] == 400
+@pytest.mark.parametrize(
+    "query", ["since=nan", "zone=Nowhere", "zone=../../etc/passwd", "zone=Europe"]
+)
+def test_a_bad_time_or_zone_is_refused(links, query):
+    assert ask(links["ann"], "GET", f"/api/history.csv?{query}")[0] == 400
+
+
+def test_a_correction_of_a_moment_that_is_gone_is_refused(links):
+    status, text = ask(links["ann"], "POST", "/api/correct", '{"label": "pendulum", "time": 5}')
+    assert (status, "no longer has the signal" in text) == (400, True)
 
 
 def test_forgetting_a_wearer_closes_their_link_only(links):
@@ -237,6 +258,18 @@ def test_the_home_network_gets_tls_and_a_qr_code(swinging, home):
         assert connection.getresponse().status == 200
         connection.close()
     assert (home / "page.pem").stat().st_mode & 0o077 == 0
+
+
+def test_the_page_works_over_tls_and_not_without(page, swinging):
+    with serving_here({"ann": wearlet.Source(swinging, speed=6)}, lan=True) as links:
+        url = urlsplit(links["ann"])
+        page.goto(f"https://127.0.0.1:{url.port}/?{url.query}")
+        expect(page.locator("#label")).to_have_text("pendulum")
+        page.get_by_role("link", name="Calibrate").click()
+        page.get_by_role("button", name="Record pendulum").click()
+        expect(page.get_by_role("button", name="Redo pendulum")).to_be_visible()
+        with pytest.raises((ConnectionError, http.client.HTTPException)):
+            ask(links["ann"], "GET", "/api/state")
 
 
 def test_twenty_pages_with_one_stalled_cost_no_decision(swinging):

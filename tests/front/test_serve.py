@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import json
 import os
 import random
@@ -15,15 +16,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import wearlet
 from tests.helpers import board, wait_until, write_csv
-from tests.rigs.serving import history, serving
+from tests.rigs.serving import ask, history, serving, serving_here, write_config
 from wearlet.demo_data import MODEL
+from wearlet_edge.model.bundle import read_bundle
 from wearlet_edge.model.decisions import Decision
+from wearlet_edge.sensors.config import Layout, SensorConfig
 from wearlet_edge.wearers.bouts import bouts
-from wearlet_edge.wearers.journal import Journal, decision_columns, decision_from_columns
-from wearlet_edge.wearers.store import WearerStore
+from wearlet_edge.wearers.journal import decision_columns, decision_from_columns
 
 
 @pytest.fixture
@@ -32,15 +35,6 @@ def playing(exercises, tmp_path):
         return f"sim:{write_csv(tmp_path / f'{name}.csv', np.tile(exercises[name], (copies, 1)))}"
 
     return source
-
-
-def write_config(folder, sources, head="", tail=""):
-    tables = "".join(
-        f"[[wearers]]\nname = {json.dumps(name)}\nmodel = '{MODEL}'\nsource = '{source}'\nspeed = 4\n"
-        for name, source in sources.items()
-    )
-    (folder / "gateway.toml").write_text(f"{head}\n{tables}\n{tail}")
-    return folder / "gateway.toml"
 
 
 def labels(wearer):
@@ -149,6 +143,43 @@ def test_new_calibrations_and_bundles_are_taken_up_and_a_bad_one_is_not(
     assert labels("ann")[count:].count("row") > 0.8 * len(labels("ann")[count:])
 
 
+@pytest.fixture
+def with_a_magnetometer():
+    """A bundle whose last channel is one that the simulated sensors lack."""
+    bundle = read_bundle(MODEL)
+    channels = dict(list(bundle.manifest.recipe.channels.items())[:-1], mag_x="uT")
+    recipe = replace(bundle.manifest.recipe, channels=channels)
+    return dataclasses.replace(bundle, manifest=replace(bundle.manifest, recipe=recipe))
+
+
+@pytest.mark.usefixtures("quick_storage")
+@pytest.mark.parametrize("kind", ["sim", "ble"])
+def test_a_bundle_that_needs_a_missing_channel_is_refused_and_the_old_one_goes_on(
+    kind, with_a_magnetometer, model, exercises, bluez, playing, tmp_path
+):
+    source = wearlet.Source(playing(), speed=4)
+    if kind == "ble":
+        layout = Layout(channels=list(model.recipe.channels))
+        device = bluez.add("A", board(model), exercises["pendulum"], 50)
+        source = wearlet.Source(
+            f"ble:{device.values['Address']}", sensor=SensorConfig(layout=layout)
+        )
+    bundle = shutil.copy(MODEL, tmp_path / "m.wearlet")
+
+    def refusals():
+        return [row["detail"] for row in history("ann", "events") if row["subject"] == "update"]
+
+    with serving_here({"ann": source}, bundle) as links:
+        wait_until(lambda: labels("ann"))
+        with_a_magnetometer.save(bundle)
+        wait_until(refusals)
+        count = len(labels("ann"))
+        wait_until(lambda: len(labels("ann")) > count + 3)
+        assert ask(links["ann"], "GET", "/healthz") == (200, '{"status": "ok"}')
+    (refusal,) = refusals()
+    assert "mag_x" in refusal
+
+
 def test_a_full_disk_stops_no_inference_and_what_waited_is_stored_later(playing, home):
     with serving(
         MODEL, "--source", playing(), "--speed", 20, "--wearer", "ann", stderr=subprocess.PIPE
@@ -160,23 +191,6 @@ def test_a_full_disk_stops_no_inference_and_what_waited_is_stored_later(playing,
     times_s = [datetime.fromisoformat(row["time"]).timestamp() for row in history("ann")]
     assert len(times_s) > 400
     np.testing.assert_allclose(np.diff(times_s), 0.32, atol=0.002)
-
-
-def test_retention_goes_by_time_served_not_by_the_clock(monkeypatch):
-    store = WearerStore()
-    journal = Journal(store.database, store.id_of("ann", create=True), publishing=False)
-    journal.add_decisions([Decision(1e9, "old", 1, "ok")])
-    journal.written(journal.write())
-    monkeypatch.setattr(time, "time", lambda: 4e9)
-    journal.expire(3600)
-    assert labels("ann") == ["old"]
-
-    later_s = time.monotonic() + 4000
-    monkeypatch.setattr(time, "monotonic", lambda: later_s)
-    journal.add_decisions([Decision(5, "new", 1, "ok")])
-    journal.write()
-    Journal(store.database, journal.wearer_id, publishing=False).expire(3600)
-    assert labels("ann") == ["new"]
 
 
 def test_systemd_hears_ready_watchdog_and_stopping(playing):
@@ -198,34 +212,6 @@ def test_doctor_gives_a_remedy_for_each_finding(cli, bluez):
     findings = json.loads(cli("doctor", "--json", fails=True).stdout)
     assert {"adapter", "permissions", "litert", "meter", "disk"} <= {f["subject"] for f in findings}
     assert all(bool(f["remedy"]) == (f["level"] != "ok") for f in findings)
-
-
-def test_a_restarted_broker_loses_no_decision_but_a_forgotten_wearers(broker, playing, tmp_path):
-    config = write_config(
-        tmp_path, {"ann/#": playing(), "bob": playing("abduction")}, tail=broker.config
-    )
-    ann, bob = "wearlet/ann%2F%23/decision", "wearlet/bob/decision"
-    with serving("--config", config, wearers=2):
-        wait_until(lambda: broker.decisions(ann) and broker.decisions(bob))
-        broker.stop()
-        before = len(broker.decisions(bob))
-        wait_until(lambda: len(labels("bob")) > before + 30)
-        wearlet.Wearers().forget("bob")
-        broker.start()
-        wait_until(lambda: len(broker.decisions(ann)) > before + 60)
-    wait_until(
-        lambda: (
-            broker.messages[-1] == ("wearlet/availability", "offline")
-            or ("wearlet/availability", "offline") in broker.messages[-3:]
-        )
-    )
-    assert len(broker.decisions(ann)) == len(labels("ann/#"))
-    assert len(broker.decisions(bob)) <= before + 2
-    discovered = {
-        topic: text for topic, text in broker.messages if topic.startswith("homeassistant/")
-    }
-    assert [json.loads(text)["state_topic"] for text in discovered.values() if text] == [ann]
-    assert wearlet.Wearers().names() == ["ann/#"]
 
 
 CALIBRATOR = """

@@ -8,6 +8,7 @@ from paho.mqtt.client import CallbackAPIVersion, Client
 
 from tests.helpers import wait_until
 from tests.rigs.serving import free_port
+from wearlet_edge.service.config import MqttConfig
 
 
 class Broker:
@@ -32,6 +33,9 @@ class Broker:
             f"[mqtt]\nhost = 'localhost'\nport = {self.port}\n"
             "ca_file = 'ca.pem'\nusername = 'pi'\npassword = 'secret'\n"
         )
+        self.settings = MqttConfig(
+            "localhost", self.port, ca_file=str(folder / "ca.pem"), username="pi", password="secret"
+        )
         self.messages = []
 
     def start(self):
@@ -45,6 +49,25 @@ class Broker:
 
     def decisions(self, topic):
         return {json.loads(payload)["time"] for own, payload in self.messages if own == topic}
+
+    def retained(self):
+        """What a new subscriber is given, by topic."""
+        found, client = {}, Client(CallbackAPIVersion.VERSION2)
+        client.tls_set(self.folder / "ca.pem")
+        client.username_pw_set("pi", "secret")
+
+        def on_message(_client, _data, message):
+            if message.retain:
+                found[message.topic] = message.payload.decode()
+            if message.topic == "end":
+                client.disconnect()
+
+        client.on_message = on_message
+        client.on_connect = lambda *_: client.subscribe("#")
+        client.on_subscribe = lambda *_: client.publish("end", "end")
+        client.connect("localhost", self.port)
+        client.loop_forever()
+        return found
 
     def latest(self, topic):
         return next((payload for own, payload in reversed(self.messages) if own == topic), None)

@@ -1,14 +1,18 @@
-"""A gateway in a process of its own."""
+"""A gateway in a process or on a thread of its own."""
 
 import contextlib
 import csv
 import http.client
+import json
+import queue
 import socket
 import subprocess
 import sys
+import threading
 from urllib.parse import urlsplit
 
 import wearlet
+from wearlet.demo_data import MODEL
 
 
 @contextlib.contextmanager
@@ -23,6 +27,31 @@ def serving(*arguments, wearers=1, **options):
             yield process
         finally:
             process.terminate()
+
+
+@contextlib.contextmanager
+def serving_here(sources, model=MODEL, home=None, **settings):
+    """Serve each wearer's source on a thread, and give their links."""
+    wearers = [wearlet.Served(name, model, source) for name, source in sources.items()]
+    plan = wearlet.Plan(wearers, **{"port": 0, **settings})
+    ready, stop = queue.Queue(), threading.Event()
+    options = {"home": home, "on_ready": ready.put, "stop": stop}
+    thread = threading.Thread(target=wearlet.serve, args=[plan], kwargs=options)
+    thread.start()
+    try:
+        yield ready.get(timeout=30)
+    finally:
+        stop.set()
+        thread.join()
+
+
+def write_config(folder, sources, head="", tail=""):
+    tables = "".join(
+        f"[[wearers]]\nname = {json.dumps(name)}\nmodel = '{MODEL}'\nsource = '{source}'\nspeed = 4\n"
+        for name, source in sources.items()
+    )
+    (folder / "gateway.toml").write_text(f"{head}\n{tables}\n{tail}")
+    return folder / "gateway.toml"
 
 
 def history(wearer, kind="decisions"):
@@ -47,3 +76,10 @@ def ask(link, method, path, body=None, headers=None, token=True):
         return response.status, response.read().decode(errors="replace")
     finally:
         connection.close()
+
+
+def call(link, method, path, **body):
+    """Return the parsed answer to a request that must succeed."""
+    status, text = ask(link, method, path, json.dumps(body) if body else None)
+    assert status == 200, text
+    return json.loads(text)

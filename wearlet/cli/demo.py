@@ -118,14 +118,15 @@ def _can_open_browser() -> bool:
 
 
 def _serve_page(bundle: Path, folder: Path, port: int | None) -> None:
+    from wearlet.demo_data.simulated_wearer import SimulatedWearer
+
     def on_ready(links: dict[str, str]) -> None:
         echo_links(links)
-        click.echo("The simulated wearer does one exercise after another. Ctrl-C stops.", err=True)
+        click.echo("The simulated wearer follows the page's prompts. Ctrl-C stops.", err=True)
         if _can_open_browser():
             threading.Thread(target=webbrowser.open, args=[links["demo"]], daemon=True).start()
 
-    demo_data.write_long_session(folder / "session.csv", demo_data.WEARER)
-    served = wearlet.Served("demo", bundle, wearlet.Source(f"sim:{folder / 'session.csv'}"))
+    served = wearlet.Served("demo", bundle, SimulatedWearer())
     wearlet.serve(wearlet.Plan([served], port=port), home=folder, on_ready=on_ready)
 
 

@@ -11,7 +11,7 @@ from wearlet.cli.common import echo_json, echo_table, json_option, model_argumen
 if TYPE_CHECKING:
     from wearlet_edge.model.explain import Explanation
 
-# A window's moments are summed into this many rows.
+# A window's moments are averaged into this many rows.
 SHOWN_STRETCHES = 10
 BAR_CHARACTERS = 30
 
@@ -26,15 +26,15 @@ def _echo_bars(values: dict[str, float]) -> None:
     echo_table(rows)
 
 
-def _moments_by_stretch(explanation: "Explanation") -> dict[str, float]:
+def _strength_by_stretch(explanation: "Explanation") -> dict[str, float]:
     import numpy as np  # not at start-up, which every command pays for
 
     count = len(explanation.moments)
-    sums = {}
+    means = {}
     for indices in np.array_split(np.arange(count), min(SHOWN_STRETCHES, count)):
         start_s = explanation.start_s + indices[0] / explanation.rate_hz
-        sums[f"from {start_s:.3f} s"] = explanation.moments[indices].sum()
-    return sums
+        means[f"from {start_s:.3f} s"] = explanation.strength[indices].mean()
+    return means
 
 
 def _echo_explanation(explanation: "Explanation") -> None:
@@ -42,10 +42,10 @@ def _echo_explanation(explanation: "Explanation") -> None:
     answer = decision.label or f"{decision.value:.4g}"
     click.echo(f"At {decision.time:.2f} s: {answer} ({decision.confidence:.0%}, {decision.status})")
     if explanation.exact:
-        click.echo(f"\nMoments, which sum to its score of {explanation.score:.2f}:")
+        click.echo(f"\nMoments, by the score that each gives (in all {explanation.score:.2f}):")
     else:
         click.echo("\nMoments, by blanking each:")
-    _echo_bars(_moments_by_stretch(explanation))
+    _echo_bars(_strength_by_stretch(explanation))
     click.echo("\nChannels, by how much its lead falls without each:")
     _echo_bars(explanation.channels)
     if nearest := explanation.nearest:

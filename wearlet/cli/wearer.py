@@ -149,4 +149,12 @@ def forget(name: str) -> None:
     click.echo(f"Forgot {name}")
 
 
+@wearer.command()
+@name_argument
+def enrol(name: str) -> None:
+    """Let a wearer who was forgotten be served again, with nothing stored."""
+    wearlet.Wearers().enrol(name)
+    click.echo(f"{name} is enrolled, and is served from the next start of `wearlet serve`")
+
+
 COMMANDS = [wearer]

@@ -36,8 +36,6 @@ FLEET_SCORED = ("9", "10")  # are only scored
 # The gap that `write_session` leaves between recordings.
 PAUSE_S = 2.0
 WORKOUT_PAUSE_S = 12.0
-# How often `write_long_session` repeats a wearer's recordings.
-PAGE_DEMO_ROUNDS = 6
 
 
 def shoulder_tables() -> Iterator[tuple[str, ArrayTable]]:
@@ -137,14 +135,3 @@ def write_workout(path: Path, wearer: str, from_s: float) -> Intervals:
     path.write_text(signal_header(recipe) + signal_text(0.0, recipe.rate_hz, np.concatenate(parts)))
     edges_s = np.cumsum([0, *map(len, parts)]) / recipe.rate_hz
     return Intervals(edges_s[:-1:2], edges_s[1::2], exercises)
-
-
-def write_long_session(path: Path, wearer: str) -> None:
-    """Write a wearer's recordings end to end, over and over for about an hour."""
-    recipe = load_recipe("shoulder")
-    values = np.concatenate([table.values for owner, table in shoulder_tables() if owner == wearer])
-    with path.open("w") as file:
-        file.write(signal_header(recipe))
-        for round_number in range(PAGE_DEMO_ROUNDS):
-            start_s = round_number * len(values) / recipe.rate_hz
-            file.write(signal_text(start_s, recipe.rate_hz, values))

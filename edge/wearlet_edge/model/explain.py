@@ -47,6 +47,8 @@ class Explanation:
         signal: All that the decision saw, as [time, channel].
         moments: A number for each sample. If `exact`, they sum to `score`; otherwise they are by
             how much the decision's lead falls when that stretch is blanked.
+        strength: `moments` without the weighting that the windows give to their middle. If `exact`,
+            it is the score that each moment would give by itself.
         exact: See `moments`.
         channels: By how much the lead falls when each channel is blanked.
         nearest: The most similar window of the wearer's calibration, if they have one.
@@ -58,6 +60,7 @@ class Explanation:
     rate_hz: float
     signal: Signal
     moments: Signal
+    strength: Signal
     exact: bool
     channels: dict[str, float]
     nearest: Example | None = None
@@ -71,6 +74,7 @@ class Explanation:
             "decision": self.decision.as_dict(),
             "signal": _rounded_rows(self.signal),
             "moments": self.moments.tolist(),
+            "strength": self.strength.tolist(),
             "nearest": nearest,
         }
 
@@ -119,6 +123,14 @@ class _Case:
     def exact_moments(self) -> Signal | None:
         weights = self._head.linear_form(self.embedding, self.output)
         return self._runtime.encoder.contributions(self.signal, weights[:-1], float(weights[-1]))
+
+    def weighting(self) -> Signal:
+        """Return each sample's share in the moments of a score that is the same throughout."""
+        no_weights = np.zeros_like(self.embedding)
+        shares = self._runtime.encoder.contributions(self.signal, no_weights, 1.0)
+        if shares is None:
+            return np.full(len(self.signal), 1 / len(self.signal), np.float32)
+        return shares
 
     def blanked_moments(self) -> Signal:
         moments = np.empty(len(self.signal), np.float32)
@@ -196,8 +208,8 @@ class Explainer:
     parts: Sequence[Embedded]
     examples: Sequence[Embedded] = ()
 
-    def at(self, time_s: float | None) -> Explanation:
-        """Explain the decision nearest to `time_s`, or else the last.
+    def at(self, time_s: float | None, made: Decision | None = None) -> Explanation:
+        """Explain the decision nearest to `time_s`, or else the last. `made` is what it was, if known.
 
         Raises RecordingError if there is no decision then, or its signal was bad.
         """
@@ -207,17 +219,19 @@ class Explainer:
         )
         if part.windows.bad[index]:
             raise RecordingError("the signal was bad then, so there is no decision to explain")
-        decision = part.decide(head, runtime.manifest).at(index)
+        decision = made or part.decide(head, runtime.manifest).at(index)
         case = _Case(runtime, head, part, index, decision.label)
         rate_hz = runtime.recipe.rate_hz
         exact_moments = case.exact_moments()
+        moments = case.blanked_moments() if exact_moments is None else exact_moments
         return Explanation(
             decision=decision,
             score=float(case.scores[case.output]),
             start_s=decision.time - runtime.windower.share_before_time * len(case.signal) / rate_hz,
             rate_hz=rate_hz,
             signal=case.signal,
-            moments=case.blanked_moments() if exact_moments is None else exact_moments,
+            moments=moments,
+            strength=moments / case.weighting(),
             exact=exact_moments is not None,
             channels=case.channel_losses(),
             nearest=_nearest_example(runtime, self.examples, case.embedding),

@@ -70,6 +70,7 @@ class Pipeline:
 
     Attributes:
         decided: How many decisions it has given.
+        faults: The channels that are flat or saturated in the latest windows, each with its fault.
     """
 
     def __init__(
@@ -81,6 +82,7 @@ class Pipeline:
         heard: EmbeddingQueue | None = None,
     ) -> None:
         self.decided = 0
+        self.faults: dict[str, str] = {}
         self._heard = heard
         self._runtime, self._origin = runtime, origin
         self._follower = runtime.encoder.follower()
@@ -144,9 +146,8 @@ class Pipeline:
         return self._cutter.missing_s() if self._cutter else self._runtime.recipe.hop_s
 
     def recent(self) -> Segment:
-        """Return up to RECENT_S of signal since the last gap, on the clock that users see."""
-        segment = self._recent.segment()
-        return Segment.unlabelled(self._origin.shown_s(segment.start_s), segment.values)
+        """Return up to RECENT_S of signal since the last gap, on the source's own clock."""
+        return self._recent.segment()
 
     def last(self, seconds: float) -> Signal:
         """Return the end of the recent signal as [time, channel]."""
@@ -207,8 +208,10 @@ class Pipeline:
 
     def _report_faults(self, batch: WindowBatch) -> None:
         reported = self._origin.report.faulty_channels
+        self.faults = {}
         for channel, fault in batch.faults.channels.items():
             name = list(self._runtime.recipe.channels)[channel]
+            self.faults[name] = fault
             if name not in reported:
                 reported[name] = fault
                 log.warning("%s: %s is %s. Check the sensor", self._origin.name, name, fault)

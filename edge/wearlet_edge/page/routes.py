@@ -6,17 +6,21 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from typing import Annotated, Any, TypeVar
+from datetime import tzinfo
+from typing import Annotated, TypeVar
+from zoneinfo import ZoneInfo
 
 import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from wearlet_edge.model.explain import Explainer, channel_importance
+from wearlet_edge.errors import WearletError
+from wearlet_edge.model.explain import channel_importance
 from wearlet_edge.model.pipeline import RECENT_S
 from wearlet_edge.page.session import PageSession, event
 from wearlet_edge.wearers.bouts import bouts, timeline
 from wearlet_edge.wearers.calibration import Calibration
+from wearlet_edge.wearers.erasing import forget
 from wearlet_edge.wearers.guided import PendingTakes
 from wearlet_edge.wearers.history import History, Kind
 from wearlet_edge.wearers.personal import Personaliser
@@ -25,29 +29,44 @@ from wearlet_edge.wearers.transfer import export_wearer
 MAX_VIEWERS = 64
 HEARTBEAT_S = 1.0
 STALLED_S = 10.0
-USUAL_CORRECTION_S = 10.0
 LINK_COUNTERS = ("packets", "malformed", "lost_samples", "samples", "connections")
 DAY_S = 86_400
 
 Handler = Callable[[web.Request, PageSession], Awaitable[web.StreamResponse]]
 T = TypeVar("T")
 Moment = Annotated[float, Meta(ge=-1e11, le=1e11)]
+Seconds = Annotated[float, Meta(gt=0, le=RECENT_S)]
 ROUTES: dict[tuple[str, str], Handler] = {}
 
 
-class _Take(Struct, forbid_unknown_fields=True):
+class _Recording(Struct, forbid_unknown_fields=True):
+    label: str = ""
+    labels: list[str] | None = None
+    seconds: Seconds | None = None
+
+
+class _Removal(Struct, forbid_unknown_fields=True):
+    label: str | None = None
+    take: str | None = None
+
+
+class _Class(Struct, forbid_unknown_fields=True):
     label: str
-    seconds: Annotated[float, Meta(gt=0, le=RECENT_S)] | None = None
+
+
+class _Judging(Struct, forbid_unknown_fields=True):
+    takes: list[str] | None = None
+    insist: bool = False
 
 
 class _Correction(Struct, forbid_unknown_fields=True):
     label: str | None
-    seconds: Annotated[float, Meta(gt=0, le=RECENT_S)] | None = None
+    time: Moment | None = None
+    seconds: Seconds | None = None
 
 
-class _Choice(Struct, forbid_unknown_fields=True):
-    label: str | None = None
-    insist: bool = False
+class _Undoing(Struct, forbid_unknown_fields=True):
+    change: int | None = None
 
 
 class _Query(Struct):
@@ -55,6 +74,13 @@ class _Query(Struct):
     since: Moment | None = None
     until: Moment = 1e11
     kind: Kind = "decisions"
+    zone: str = "UTC"
+
+    def time_zone(self) -> tzinfo:
+        try:
+            return ZoneInfo(self.zone)
+        except (KeyError, ValueError, OSError):
+            raise WearletError(f"there is no time zone '{self.zone}'") from None
 
 
 def _route(method: str, path: str) -> Callable[[Handler], Handler]:
@@ -113,99 +139,138 @@ async def _events(request: web.Request, page: PageSession) -> web.StreamResponse
 
 
 @_route("POST", "/api/takes")
-async def _start_take(request: web.Request, page: PageSession) -> web.Response:
-    take = await _body(request, _Take)
-    page.start_take(take.label, take.seconds)
+async def _start_recording(request: web.Request, page: PageSession) -> web.Response:
+    asked = await _body(request, _Recording)
+    names = [asked.label] if asked.labels is None else asked.labels
+    await page.start_recording(names, asked.seconds, needs_viewer=asked.labels is not None)
+    return web.json_response(page.state())
+
+
+@_route("DELETE", "/api/recording")
+async def _stop_recording(request: web.Request, page: PageSession) -> web.Response:
+    page.stop_recording()
     return web.json_response(page.state())
 
 
 @_route("DELETE", "/api/takes")
-async def _drop_takes(request: web.Request, page: PageSession) -> web.Response:
-    await page.drop_takes((await _body(request, _Choice)).label)
+async def _remove_takes(request: web.Request, page: PageSession) -> web.Response:
+    removal = await _body(request, _Removal)
+    if (take_id := removal.take) is not None:
+        await page.change(lambda own: page.calibrating.remove_take(own, take_id))
+    else:
+        page.stop_recording()
+        await page.change(lambda own: PendingTakes(own).drop(removal.label))
+    return web.json_response(page.state())
+
+
+@_route("POST", "/api/classes")
+async def _add_class(request: web.Request, page: PageSession) -> web.Response:
+    name = (await _body(request, _Class)).label
+    label = await page.change(lambda own: page.calibrating.add_class(own, name))
+    return web.json_response({"label": label})
+
+
+@_route("DELETE", "/api/classes")
+async def _remove_class(request: web.Request, page: PageSession) -> web.Response:
+    label = (await _body(request, _Class)).label
+    await page.change(lambda own: page.calibrating.remove_class(own, label))
     return web.json_response(page.state())
 
 
 @_route("POST", "/api/calibrate")
 async def _calibrate(request: web.Request, page: PageSession) -> web.Response:
-    insist = (await _body(request, _Choice)).insist
-    return _verdict(await page.change(lambda own: PendingTakes(own).conclude(insist=insist)))
+    asked = await _body(request, _Judging)
+    return _verdict(
+        await page.change(
+            lambda own: page.calibrating.calibrate(own, asked.takes, insist=asked.insist)
+        )
+    )
 
 
 @_route("POST", "/api/correct")
 async def _correct(request: web.Request, page: PageSession) -> web.Response:
     correction = await _body(request, _Correction)
-    return _verdict(await page.correct(correction.label, correction.seconds or USUAL_CORRECTION_S))
+    return _verdict(await page.correct(correction.label, correction.time, correction.seconds))
 
 
 @_route("POST", "/api/undo")
 async def _undo(request: web.Request, page: PageSession) -> web.Response:
-    undone = await page.change(lambda own: own.store.undo(own.wearer, own.runtime.recipe.name))
-    return web.json_response(undone._asdict())
+    change_id = (await _body(request, _Undoing)).change
+    undone = await page.change(lambda own: page.calibrating.undo(own, change_id))
+    return web.json_response(undone._asdict() if undone else None)
+
+
+@_route("GET", "/api/decisions")
+async def _decisions(request: web.Request, page: PageSession) -> web.Response:
+    return web.json_response([decision.as_dict() for decision in page.offer_decisions()])
 
 
 @_route("GET", "/api/explain")
 async def _explain(request: web.Request, page: PageSession) -> web.Response:
     time_s = _query(request).time
-    recent, model = page.wearer.pipeline.recent(), page.wearer.model
-
-    def explained(personaliser: Personaliser) -> dict[str, object]:
-        parts, examples = [model.runtime.embed(recent)], personaliser.examples()
-        return Explainer(model.runtime, model.heads[0].head, parts, examples).at(time_s).as_dict()
-
-    return web.json_response(await page.work(explained))
+    snapshot = page.snapshot_with(time_s)
+    explanation = await page.work(lambda own: snapshot.explain(time_s, own.examples()))
+    return web.json_response(explanation.as_dict())
 
 
 @_route("GET", "/api/importance")
 async def _importance(request: web.Request, page: PageSession) -> web.Response:
-    recent, model = page.wearer.pipeline.recent(), page.wearer.model
+    snapshot, model = page.snapshot_with(None), page.wearer.model
 
-    def importance(personaliser: Personaliser) -> dict[str, dict[str, float]]:
-        parts = [model.runtime.embed(recent), *personaliser.examples()]
+    def importance(own: Personaliser) -> dict[str, dict[str, float]]:
+        parts = [snapshot.embedded(), *own.examples()]
         return channel_importance(model.runtime, model.heads[0].head, parts)
 
     return web.json_response(await page.work(importance))
+
+
+async def _history_of(page: PageSession, since_s: float, until_s: float) -> History:
+    unstored = page.wearer.journal.unstored()
+    return await page.work(lambda own: History(own.store, own.wearer, since_s, until_s, unstored))
 
 
 @_route("GET", "/api/history")
 async def _history(request: web.Request, page: PageSession) -> web.Response:
     query = _query(request)
     since_s = time.time() - DAY_S if query.since is None else query.since
-    unstored = page.wearer.journal.unstored_decisions()
-
-    def summary(personaliser: Personaliser) -> dict[str, Any]:
-        history = History(personaliser.store, personaliser.wearer, since_s, query.until)
-        return timeline(list(bouts(history.decisions(unstored))))
-
-    return web.json_response(await page.work(summary))
+    history = await _history_of(page, since_s, query.until)
+    return web.json_response(await page.work(lambda _: timeline(list(bouts(history.decisions())))))
 
 
 @_route("GET", "/api/history.csv")
 async def _history_csv(request: web.Request, page: PageSession) -> web.StreamResponse:
     query = _query(request)
-    since_s = -math.inf if query.since is None else query.since
-    history = await page.work(lambda own: History(own.store, own.wearer, since_s, query.until))
-    pieces = history.csv(query.kind)
+    history = await _history_of(
+        page, -math.inf if query.since is None else query.since, query.until
+    )
+    pieces = history.csv(query.kind, query.time_zone())
     disposition = f'attachment; filename="{query.kind}.csv"'
     response = web.StreamResponse(
         headers={"Content-Type": "text/csv; charset=utf-8", "Content-Disposition": disposition}
     )
-    while text := await page.work(lambda _: next(pieces, "")):
-        await response.prepare(request)
-        await response.write(text.encode())
+    try:
+        while text := await page.work(lambda _: next(pieces, "")):
+            await response.prepare(request)
+            await response.write(text.encode())
+    except WearletError:
+        if not (response.prepared and request.transport):
+            raise
+        request.transport.abort()  # so that half a file does not pass for the whole
     return response
 
 
 @_route("GET", "/api/export")
 async def _export(request: web.Request, page: PageSession) -> web.Response:
-    archive = await page.work(lambda own: export_wearer(own.store, own.wearer))
+    zone, unstored = _query(request).time_zone(), page.wearer.journal.unstored()
+    archive = await page.work(lambda own: export_wearer(own.store, own.wearer, unstored, zone))
     headers = {"Content-Disposition": 'attachment; filename="wearer.zip"'}
     return web.Response(body=archive, content_type="application/zip", headers=headers)
 
 
 @_route("POST", "/api/forget")
 async def _forget(request: web.Request, page: PageSession) -> web.Response:
-    await page.work(lambda own: own.store.forget(own.wearer))
-    page.wearer.forget()
+    await page.work(lambda own: forget(own.store, own.wearer))
+    page.forget()
     return web.json_response({"forgotten": True})
 
 

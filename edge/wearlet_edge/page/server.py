@@ -111,9 +111,11 @@ async def serving_page(gateway: Gateway, plan: Plan) -> AsyncIterator[dict[str, 
     """Serve for the duration, and give each wearer's link."""
     tokens: dict[str, str] = {}
     pages: dict[str, PageSession] = {}
+    if plan.new_links:
+        gateway.store.drop_tokens()
     for session in gateway.sessions:
-        tokens[session.name] = gateway.store.token(session.journal.wearer_id, renew=plan.new_links)
-        pages[digest(tokens[session.name].encode())] = PageSession(session)
+        tokens[session.name] = gateway.store.token(session.journal.wearer_id)
+        pages[digest(tokens[session.name].encode())] = PageSession(session, gateway.storage)
     names, listen_on, shown, tls = LOOPBACK_NAMES, "127.0.0.1", "http://127.0.0.1", None
     if plan.lan:
         names, listen_on, shown = names | own_names(), "0.0.0.0", f"https://{lan_address()}"
@@ -132,7 +134,11 @@ async def serving_page(gateway: Gateway, plan: Plan) -> AsyncIterator[dict[str, 
         port = await _listen(runner, listen_on, plan.port, tls)
         yield {wearer: f"{shown}:{port}/?token={token}" for wearer, token in tokens.items()}
     finally:
+        transports = [own.transport for own in runner.server.connections] if runner.server else []
         await runner.cleanup()
+        # A TLS connection would wait for the browser's goodbye, until after the loop has ended.
+        for transport in filter(None, transports):
+            transport.abort()
 
 
 async def _listen(

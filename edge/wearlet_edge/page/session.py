@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import secrets
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -11,15 +12,18 @@ from typing import Any, TypeVar
 
 from wearlet_edge.errors import RecordingError, WearletError
 from wearlet_edge.model.decisions import Decision
+from wearlet_edge.page.calibrating import Calibrating
+from wearlet_edge.page.prompts import Prompts
+from wearlet_edge.page.recent import USUAL_CORRECTION_S, Snapshot
 from wearlet_edge.sensors.status import SourceStatus
 from wearlet_edge.service.models import PersonalModel
 from wearlet_edge.service.session import WearerSession
-from wearlet_edge.signal.labels import Segment, clean_label
+from wearlet_edge.service.storage import StorageWorker
+from wearlet_edge.signal.labels import Segment
 from wearlet_edge.signal.samples import Block
 from wearlet_edge.wearers.calibration import Calibration
-from wearlet_edge.wearers.guided import PendingTakes, TakeRecorder, take_seconds
+from wearlet_edge.wearers.guided import PendingTakes, take_seconds
 from wearlet_edge.wearers.personal import Personaliser
-from wearlet_edge.wearers.store import PENDING
 
 # A viewer that falls this far behind misses the oldest events; nothing ever waits for it.
 MAX_WAITING_EVENTS = 256
@@ -29,6 +33,10 @@ TRACE_CHANNELS = 16
 # A decision is stale after this many hops and a margin, which is doubled where they come unevenly.
 STALE_HOPS = 2
 STALE_MARGIN_S = 2.0
+# Prompts go on through a reload, but no longer than this without a page to show them.
+UNSEEN_PROMPTS_S = 5.0
+# A decision that was offered can be explained until this many later lists have been given out.
+KEPT_SNAPSHOTS = 8
 
 T = TypeVar("T")
 
@@ -49,19 +57,25 @@ class Viewer:
 class PageSession:
     """Runs on the event loop. Whatever reads the disk or computes goes to a thread, one at a time."""
 
-    def __init__(self, wearer: WearerSession) -> None:
+    def __init__(self, wearer: WearerSession, storage: StorageWorker) -> None:
         self.wearer = wearer
         self.viewers: list[Viewer] = []
+        self.calibrating = Calibrating()
+        self._storage = storage
         self._turn = asyncio.Lock()
-        self._recorder: TakeRecorder | None = None
-        self._keeping: asyncio.Task[None] | None = None
+        self._prompts: Prompts | None = None
+        self._prompts_need_a_viewer = False
+        self._last_viewed_s = 0.0
+        self._keeping: set[asyncio.Task[None]] = set()
         self._take_problem = ""
+        self._offered: deque[Snapshot] = deque(maxlen=KEPT_SNAPSHOTS)
+        self._run_id = secrets.token_hex(4)
         self._changes = 0
 
     def _listen_if_needed(self) -> None:
         # A new list, since the session may be going through the old one.
         listeners = [listener for listener in self.wearer.listeners if listener != self._on_news]
-        if self.viewers or self._recorder:
+        if self.viewers or self._prompts:
             listeners.append(self._on_news)
         self.wearer.listeners = listeners
 
@@ -75,17 +89,33 @@ class PageSession:
             yield viewer
         finally:
             self.viewers.remove(viewer)
+            self._last_viewed_s = time.monotonic()
             self._listen_if_needed()
 
     def _on_news(self, blocks: Sequence[Block], decisions: Sequence[Decision]) -> None:
-        if self._recorder and (take := self._recorder.push(blocks)):
-            self._recorder = None
-            self._keeping = asyncio.create_task(self._keep(take))
-            self._listen_if_needed()
+        if self._prompts:
+            self._record(self._prompts, blocks)
         if self.viewers:
             events = [event("signal", self._trace(block)) for block in blocks]
             events += [event("decision", own.as_dict()) for own in decisions[-MAX_WAITING_EVENTS:]]
             self._broadcast(events)
+
+    def _record(self, prompts: Prompts, blocks: Sequence[Block]) -> None:
+        is_unseen = not self.viewers and time.monotonic() - self._last_viewed_s > UNSEEN_PROMPTS_S
+        if is_unseen and self._prompts_need_a_viewer:
+            self.stop_recording("no page was open to show the prompts")
+        elif not self.wearer.status().is_streaming:
+            prompts.start_take_over()
+        elif take := prompts.push(blocks):
+            keeping = asyncio.create_task(self._keep(take))
+            self._keeping.add(keeping)
+            keeping.add_done_callback(self._keeping.discard)
+            self._set_prompts(prompts if prompts.label else None)
+
+    def _set_prompts(self, prompts: Prompts | None) -> None:
+        self._prompts = prompts
+        self.wearer.prompt(prompts.label if prompts else None)
+        self._listen_if_needed()
 
     def _trace(self, block: Block) -> dict[str, object]:
         step = int(self.wearer.model.runtime.recipe.rate_hz // TRACE_RATE_HZ) + 1
@@ -116,10 +146,7 @@ class PageSession:
     def state(self) -> dict[str, Any]:
         """Return how things stand now. Its `revision` changes whenever `describe` would."""
         wearer, status = self.wearer, self.wearer.status()
-        take = None
-        if self._recorder:
-            phase, left_s = self._recorder.progress
-            take = {"label": self._recorder.label, "phase": phase, "left_s": left_s}
+        model_keys = f"{wearer.model.runtime.key[:8]}-{wearer.model.state[:8]}"
         return {
             "decision": wearer.latest.as_dict() if wearer.latest else None,
             "current": self._has_current_decision(status),
@@ -133,47 +160,58 @@ class PageSession:
                 for link in status.links
             ],
             "problem": status.fault,
-            "faulty_channels": wearer.faulty_channels,
+            "faulty_channels": wearer.pipeline.faults,
             "drifted": wearer.pipeline.has_drifted,
-            "take": take,
-            "revision": f"{wearer.model.runtime.key[:8]}-{wearer.model.state[:8]}-{self._changes}",
+            "acting": status.acting,
+            "storing": not self._storage.problem,
+            "lost_decisions": wearer.journal.lost_decisions,
+            "take": self._prompts.progress() if self._prompts else None,
+            "run": self._run_id,
+            "revision": f"{self._run_id}-{model_keys}-{self._changes}",
             "forgotten": wearer.forgotten,
         }
 
     async def work(self, job: Callable[[Personaliser], T]) -> T:
         """Run a job on the wearer's data. Raises WearletError if they were forgotten."""
         async with self._turn:
-            if self.wearer.forgotten:
-                raise WearletError("this wearer was forgotten")
             personaliser = self.wearer.model.personaliser
 
             def checked() -> T:
-                # Forgotten from the command line a moment ago, the name might be someone else's now.
-                if personaliser.store.id_of(personaliser.wearer) != self.wearer.journal.wearer_id:
-                    raise WearletError("this wearer was forgotten")
+                self._check_enrolled(personaliser)
                 return job(personaliser)
 
             return await asyncio.to_thread(checked)
 
-    async def change(self, job: Callable[[Personaliser], T]) -> T:
-        """Run a job that may change the head or the takes, and apply that at once."""
+    def _check_enrolled(self, own: Personaliser) -> None:
+        # Forgotten from the command line a moment ago, the name might be someone else's now.
+        if self.wearer.forgotten or own.store.id_of(own.wearer) != self.wearer.journal.wearer_id:
+            raise WearletError("this wearer was forgotten")
 
-        def change_and_read(personaliser: Personaliser) -> tuple[T, PersonalModel]:
-            return job(personaliser), PersonalModel.read(personaliser)
+    async def change(self, job: Callable[[Personaliser], T]) -> T:
+        """Run a job that may change the head or the takes, all or nothing, and apply that at once."""
+
+        def change_and_read(own: Personaliser) -> tuple[T, PersonalModel]:
+            with own.store.database.transaction(write=True):
+                self._check_enrolled(own)  # or else storing a take would enrol them again
+                result = job(own)
+            return result, PersonalModel.read(own)
 
         result, model = await self.work(change_and_read)
         if model.runtime is self.wearer.model.runtime:
             self.wearer.adopt(model)
+        self._announce_change()
+        return result
+
+    def _announce_change(self) -> None:
         self._changes += 1
         self._broadcast()
-        return result
 
     async def describe(self) -> dict[str, Any]:
         """Return what changes rarely: the model, the classes and the calibration."""
+        calibration = await self.work(self.calibrating.describe)
         model = self.wearer.model
         recipe = model.runtime.recipe
-        changes = await self.work(lambda own: own.store.changes(own.wearer, recipe.name))
-        return {
+        return calibration | {
             "wearer": self.wearer.name,
             "model": recipe.name,
             "channels": recipe.channels,
@@ -182,45 +220,67 @@ class PageSession:
             "classes": model.heads[0].head.classes,
             "can_calibrate": model.runtime.windower.is_periodic,
             "take_s": take_seconds(recipe.window_s),
-            "waiting_takes": [change.summary for change in changes if change.kind == PENDING],
             "take_problem": self._take_problem,
-            "changes": [change._asdict() for change in changes if change.kind != PENDING],
         }
 
-    def start_take(self, label: str, seconds: float | None) -> None:
-        """Count down, then record a take. Raises RecordingError without a class or a signal."""
+    async def start_recording(
+        self, names: Sequence[str], seconds: float | None, *, needs_viewer: bool
+    ) -> None:
+        """Count down to a take of each class in turn, unless just that is going on already.
+
+        Raises RecordingError without a class or a signal.
+        """
+        labels = await self.work(lambda own: self.calibrating.spelt(own, names))
         recipe, status = self.wearer.model.runtime.recipe, self.wearer.status()
-        label = clean_label(label)
-        if not label:
-            raise RecordingError("a take needs a class")
+        length_s = max(seconds or take_seconds(recipe.window_s), recipe.window_s)
+        if self._prompts and (self._prompts.labels, self._prompts.seconds) == (labels, length_s):
+            return
         if not status.is_streaming:
             raise RecordingError(status.fault or "the sensor is not streaming")
-        length_s = max(seconds or take_seconds(recipe.window_s), recipe.window_s)
-        self._recorder = TakeRecorder(label, length_s, recipe.rate_hz, status.packet_interval_s)
+        self._set_prompts(Prompts(labels, length_s, recipe.rate_hz, status.packet_interval_s))
+        self._prompts_need_a_viewer, self._last_viewed_s = needs_viewer, time.monotonic()
         self._take_problem = ""
-        self._listen_if_needed()
-        self._broadcast()
+        self._announce_change()
+
+    def stop_recording(self, problem: str = "") -> None:
+        """Drop the take that is being recorded, and those still to come. Finished ones stay."""
+        self._set_prompts(None)
+        self._take_problem = problem
+        self._announce_change()
 
     async def _keep(self, take: Segment) -> None:
         try:
-            await self.change(lambda personaliser: PendingTakes(personaliser).keep(take))
+            await self.change(lambda own: PendingTakes(own).keep(take))
         except WearletError as error:
-            self._take_problem = str(error)
-            self._changes += 1
-            self._broadcast()
+            self.stop_recording(str(error))
 
-    async def drop_takes(self, label: str | None) -> None:
-        """Stop recording, and discard the waiting take of one class, or all."""
-        self._recorder = None
-        self._listen_if_needed()
-        await self.change(lambda personaliser: PendingTakes(personaliser).drop(label))
+    async def correct(
+        self, label: str | None, time_s: float | None, seconds: float | None
+    ) -> Calibration:
+        """Learn that the signal up to a decision, or up to now, was `label`, or with None no class.
 
-    async def correct(self, label: str | None, seconds: float) -> Calibration:
-        """Learn that the last seconds were `label`, or with None no class.
-
-        Raises RecordingError if nothing is current.
+        Raises RecordingError if that signal is gone.
         """
-        if not self._has_current_decision(self.wearer.status()):
+        if time_s is not None:
+            values = Snapshot(self.wearer).signal_to_correct(time_s, seconds)
+        elif self._has_current_decision(self.wearer.status()):
+            values = self.wearer.pipeline.last(seconds or USUAL_CORRECTION_S)
+        else:
             raise RecordingError("there is no current decision to correct")
-        values = self.wearer.pipeline.last(seconds)
-        return await self.change(lambda personaliser: personaliser.correct(values, label))
+        return await self.change(lambda own: own.correct(values, label))
+
+    def offer_decisions(self) -> list[Decision]:
+        """Return recent decisions, and keep their signal so that each can still be explained later."""
+        self._offered.append(Snapshot(self.wearer))
+        return self._offered[-1].offered()
+
+    def snapshot_with(self, time_s: float | None) -> Snapshot:
+        """Return the signal from which the decision at that time, or the latest, can be explained."""
+        kept = (own for own in self._offered if time_s is not None and own.can_explain(time_s))
+        return next(kept, None) or Snapshot(self.wearer)
+
+    def forget(self) -> None:
+        """Stop serving the wearer, and let go of their signal."""
+        self._set_prompts(None)
+        self._offered.clear()
+        self.wearer.forget()

@@ -24,11 +24,13 @@ class SourceStatus(NamedTuple):
         links: The status of each sensor.
         fault: Why there are no decisions although the sensors are there; empty if all is well.
         packet_interval_s: The longest normal wait for the next packet, where that is long.
+        acting: What a simulated wearer is doing, where that is known.
     """
 
     links: list[LinkStatus]
     fault: str = ""
     packet_interval_s: float = 0.0
+    acting: str = ""
 
     @property
     def is_streaming(self) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import shlex
 import socket
 import sys
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -35,12 +36,12 @@ class Plan:
 
     Attributes:
         wearers: Who is served, each with a model and a source.
-        retention_days: For how many days of being served a wearer's history is kept.
+        retention_days: For how many days a wearer's history is kept.
         keep_signal: Whether the raw signal is stored too.
         port: The page's port. Without one, it takes its usual port or else any that is free.
         lan: Whether the page is open to the home network, over TLS.
         mqtt: The broker to publish to, if any.
-        new_links: Whether the tokens are replaced, so that old links stop working.
+        new_links: Whether all wearers' tokens are replaced, so that old links stop working.
         learn_on: Whether heads learn from the served signal, where that helped in training.
     """
 
@@ -122,10 +123,19 @@ async def running(plan: Plan, store: WearerStore) -> AsyncIterator[Gateway]:
     """Serve for the duration. On the way out, streams stop first and the last batch is written."""
     models, adapter = ModelCache(store.database.path.parent), Adapter()
     async with contextlib.AsyncExitStack() as stack:
-        sessions = []
+        sessions, forgotten = [], []
         # If one of them cannot be served, none is created.
         with store.database.transaction(write=True):
             for served in plan.wearers:
+                if store.was_forgotten(served.name):
+                    log.warning(
+                        "%s was forgotten, and is not served. To start afresh, run "
+                        "`wearlet wearer enrol %s`, and start again",
+                        served.name,
+                        shlex.quote(served.name),
+                    )
+                    forgotten.append(served.name)
+                    continue
                 runtime = models.get(served.model, served.engine)
                 stack.enter_context(_sole_server(store, served.name))
                 wearer_id = store.id_of(served.name, create=True)
@@ -145,7 +155,7 @@ async def running(plan: Plan, store: WearerStore) -> AsyncIterator[Gateway]:
         if plan.mqtt:
             from wearlet_edge.service.mqtt import Publisher
 
-            publisher = Publisher(plan.mqtt, store, sessions)
+            publisher = Publisher(plan.mqtt, store, sessions, forgotten)
             stack.push_async_callback(asyncio.to_thread, publisher.close, CLOSE_TIMEOUT_S)
         tasks = [asyncio.create_task(session.run()) for session in sessions]
         tasks.append(asyncio.create_task(_feed_watchdog()))

@@ -4,15 +4,18 @@ import asyncio
 import logging
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from wearlet_calibrate.drift import DRIFT_ADVICE
+from wearlet_calibrate.head import Head
 from wearlet_edge.errors import PairingError, WearletError
 from wearlet_edge.files.writing import signal_header
 from wearlet_edge.model.decisions import Decision
-from wearlet_edge.model.pipeline import Pipeline
+from wearlet_edge.model.pipeline import RECENT_S, Pipeline
+from wearlet_edge.model.runtime import Runtime
 from wearlet_edge.sensors.bluetooth import Adapter
 from wearlet_edge.sensors.status import SourceStatus
 from wearlet_edge.service.learning import Learner
@@ -28,6 +31,7 @@ from wearlet_edge.wearers.sensors import WearerSensors
 REFUSED_RETRY_S = 15.0
 # Pairing needs a person to mend it, and each failure makes BlueZ drop the link.
 PAIRING_RETRY_S = 300.0
+UPDATE_REFUSED = "refused; the old model goes on"
 
 log = logging.getLogger("wearlet")
 
@@ -39,7 +43,7 @@ class Served(NamedTuple):
     """A wearer to serve.
 
     Attributes:
-        name: The wearer, who is created if they are new.
+        name: The wearer, who is created if they are new, but not if they were forgotten.
         model: The path of a bundle, which may be replaced while it is served.
         source: Their sensors, or a recording.
         engine: The variant to run, if not the fastest.
@@ -51,6 +55,14 @@ class Served(NamedTuple):
     engine: str | None = None
 
 
+class DecidedBatch(NamedTuple):
+    """Some decisions, the head that made them, and how far their times are ahead of the source's."""
+
+    decisions: Sequence[Decision]
+    head: Head
+    clock_offset_s: float
+
+
 class WearerSession:
     """Feeds one wearer's source to their pipeline. All but the constructor runs on the event loop.
 
@@ -59,7 +71,9 @@ class WearerSession:
         listeners: Each is told of new signal, decisions and changes of status.
         latest: The latest decision, if there was one.
         latest_at_s: When that was made, on the steady clock; long ago after any trouble.
+        latest_batches: The decisions on the pipeline's recent signal, and perhaps some before it.
         decided: How many decisions were made in this run.
+        refused_runtime: A new model that the wearer's sensors turned out not to suit.
         forgotten: Whether the wearer was deleted, and so is no longer served.
     """
 
@@ -83,17 +97,21 @@ class WearerSession:
         self._adapter, self._keep_signal, self._learn_on = adapter, keep_signal, learn_on
         self._sensors = WearerSensors(model.personaliser.store, served.name)
         self._refusal = ""
+        self.refused_runtime: Runtime | None = None
+        # The model to go back to, until a new one has made its first decision.
+        self._proven: PersonalModel | None = None
         self._must_reopen = asyncio.Event()
-        self._source = self._open_source()
+        self._source = self._open_source(model)
         self._start_pipeline()
 
-    def _open_source(self) -> LiveSource:
-        recipe = self.model.runtime.recipe
+    def _open_source(self, model: PersonalModel) -> LiveSource:
+        recipe = model.runtime.recipe
         return self.served.source.open_for_serving(recipe, self._sensors, self._adapter)
 
     def _start_pipeline(self) -> None:
         runtime, store = self.model.runtime, self.model.personaliser.store
         self.learner = Learner(runtime, store, self.name, enabled=self._learn_on)
+        self.latest_batches = deque[DecidedBatch](maxlen=math.ceil(RECENT_S / runtime.recipe.hop_s))
         self.pipeline = Pipeline(
             runtime, self.model.heads, self._source, self._drift_listener(), self.learner.queue
         )
@@ -115,37 +133,57 @@ class WearerSession:
         """Return the status's fault in words that name neither the wearer nor their device."""
         return "a sensor was refused; the log says why" if self._refusal else self.status().fault
 
-    @property
-    def faulty_channels(self) -> dict[str, str]:
-        """The channels that have been flat or saturated at some time, each with its fault."""
-        return self._source.report.faulty_channels
+    def prompt(self, label: str | None) -> None:
+        """Tell the source which class the wearer is asked to do, if any."""
+        self._source.prompt(label)
 
     def adopt(self, model: PersonalModel) -> None:
         """Take up new heads or a new model, without dropping the links unless the signal must change."""
+        if model.runtime is self.model.runtime:
+            self._adopt_heads(model)
+        elif model.runtime is not self.refused_runtime:
+            self._try_out(model)
+
+    def _adopt_heads(self, model: PersonalModel) -> None:
         old, self.model = self.model, model
-        if model.runtime is old.runtime:
-            if model.state != old.state:
-                self.pipeline.use(model.heads, self._drift_listener())
-                self.note("calibration", "taken up")
-            elif model.key != old.key:
-                self.pipeline.refine(model.heads)
+        if model.state != old.state:
+            self.pipeline.use(model.heads, self._drift_listener())
+            self.note("calibration", "taken up")
+        elif model.key != old.key:
+            self.pipeline.refine(model.heads)
+
+    def _try_out(self, model: PersonalModel) -> None:
+        old_recipe = self.model.runtime.recipe
+        is_same_signal = recipe_takes(model.runtime.recipe, old_recipe.rate_hz, old_recipe.channels)
+        try:
+            if not is_same_signal:
+                self._open_source(model)  # what it can tell without connecting costs no signal
+        except WearletError as error:
+            self._refuse_update(model, error)
             return
+        if not self._refusal:
+            self._proven = self._proven or self.model
+        self.model = model
         self.note("model", "taken up", str(self.served.model))
-        old_recipe = old.runtime.recipe
-        if recipe_takes(model.runtime.recipe, old_recipe.rate_hz, old_recipe.channels):
+        if is_same_signal:
             self._start_pipeline()
         else:
             self._must_reopen.set()
 
-    def note(self, subject: str, state: str, detail: str = "") -> None:
+    def _refuse_update(self, model: PersonalModel, error: Exception) -> None:
+        self.refused_runtime = model.runtime
+        self.note("update", UPDATE_REFUSED, str(error), level=logging.WARNING)
+
+    def note(self, subject: str, state: str, detail: str = "", level: int = logging.INFO) -> None:
         """Log and store an event."""
-        log.info("%s: %s %s%s", self.name, subject, state, f": {detail}" if detail else "")
+        log.log(level, "%s: %s %s%s", self.name, subject, state, f": {detail}" if detail else "")
         self.journal.add_event(subject, state, detail)
 
     def forget(self) -> None:
         """Stop, and drop what was waiting to be stored or published."""
         self.forgotten, self.latest = True, None
         self.journal.discard()
+        self.latest_batches.clear()
         self._must_reopen.set()
         self._tell([], [])
 
@@ -172,8 +210,10 @@ class WearerSession:
         if decisions:
             self.journal.add_decisions(decisions)
             self.latest, self.latest_at_s = decisions[-1], time.monotonic()
+            head, clock_offset_s = self.model.heads[0].head, self._source.shown_s(0.0)
+            self.latest_batches.append(DecidedBatch(decisions, head, clock_offset_s))
             self.decided += len(decisions)
-            self._refusal = ""
+            self._refusal, self._proven = "", None
         self._tell(blocks, decisions)
 
     def _tell(self, blocks: Sequence[Block], decisions: Sequence[Decision]) -> None:
@@ -204,11 +244,16 @@ class WearerSession:
     async def _stream(self, is_open: bool) -> None:
         try:
             if not is_open:
-                self._source = self._open_source()
+                self._source = self._open_source(self.model)
                 self._start_pipeline()
             await self._source.run(self, patient=True, on_event=self._on_event)
             self._deliver([], self.pipeline.finish())
         except Exception as error:  # one wearer's trouble must not end the others' service
+            if self._proven and not isinstance(error, PairingError):
+                self._refuse_update(self.model, error)
+                self.model, self._proven = self._proven, None
+                self._must_reopen.set()
+                return
             self._refuse(error)
             # A recording would only be refused again.
             if not self._source.has_recording:

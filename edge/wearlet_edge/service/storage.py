@@ -2,14 +2,19 @@
 
 import asyncio
 import logging
+import sqlite3
 import threading
 import time
 from collections.abc import Sequence
 
 from wearlet_edge.errors import WearletError
 from wearlet_edge.service.models import ModelCache, PersonalModel
-from wearlet_edge.service.session import WearerSession
+from wearlet_edge.service.session import UPDATE_REFUSED, WearerSession
+from wearlet_edge.wearers.erasing import rewrite_if_needed
+from wearlet_edge.wearers.journal import Journal, Progress
 from wearlet_edge.wearers.personal import Personaliser
+from wearlet_edge.wearers.reserve import keep_reserve
+from wearlet_edge.wearers.retention import Retention
 from wearlet_edge.wearers.store import WearerStore
 
 # A crash loses at most this much, and an SD card sees one commit in this time.
@@ -34,7 +39,10 @@ class StorageWorker:
     ) -> None:
         self.problem = ""
         self._store, self._models, self._sessions = store, models, list(sessions)
-        self._retention_s = retention_s
+        served = [session.journal.wearer_id for session in sessions]
+        self._retention = Retention(store.database, retention_s, served)
+        self._expire_every_s = min(EXPIRE_EVERY_S, retention_s / 10)
+        keep_reserve(store.database.reserve_path)
         self._loop = asyncio.get_running_loop()
         self._wake = threading.Event()
         self._is_closing = False
@@ -65,7 +73,7 @@ class StorageWorker:
             self._wake.wait(BATCH_S)
             self._wake.clear()
             is_last_round = self._is_closing
-            self._try_to_write()
+            self._try_to_write(is_last_round)
             if is_last_round:
                 return
             for session in self._sessions:
@@ -73,9 +81,9 @@ class StorageWorker:
                     self._learn(session)
                     self._refresh(session)
 
-    def _try_to_write(self) -> None:
+    def _try_to_write(self, is_last_round: bool) -> None:
         try:
-            self._write()
+            self._write(is_last_round)
         except (WearletError, OSError) as error:
             if str(error) != self.problem:
                 log.error("Decisions go on, but are not being stored: %s", error)
@@ -85,21 +93,25 @@ class StorageWorker:
                 log.warning("Storing works again")
             self.problem = ""
 
-    def _write(self) -> None:
+    def _write(self, is_last_round: bool) -> None:
         is_time_to_expire = time.monotonic() >= self._expire_at_s
-        written = []
-        with self._store.database.transaction(write=True):
-            self._revisions = self._store.revisions()
-            self._drop_forgotten_wearers()
-            for session in self._sessions:
-                if is_time_to_expire:
-                    session.journal.expire(self._retention_s)
-                if session.journal.has_news or is_time_to_expire:
-                    written.append((session.journal, session.journal.write()))
-        for journal, progress in written:
-            journal.written(progress)
+        # Expiring comes first, since on a full disk it makes the room for new rows.
+        if is_time_to_expire and self._retention.expire():
+            self._expire_at_s = time.monotonic() + self._expire_every_s
+        try:
+            for journal, progress in self._store.database.write_even_if_full(self._write_journals):
+                journal.written(progress)
+        finally:
+            if is_time_to_expire or is_last_round:
+                self._retention.mark()
         if is_time_to_expire:
-            self._expire_at_s = time.monotonic() + min(EXPIRE_EVERY_S, self._retention_s / 10)
+            rewrite_if_needed(self._store.database)
+
+    def _write_journals(self, db: sqlite3.Connection) -> list[tuple[Journal, Progress]]:
+        self._revisions = self._store.revisions()
+        self._drop_forgotten_wearers()
+        journals = [session.journal for session in self._sessions]
+        return [(journal, journal.write()) for journal in journals if journal.has_news]
 
     def _drop_forgotten_wearers(self) -> None:
         for session in self._sessions.copy():
@@ -123,10 +135,12 @@ class StorageWorker:
             return
         try:
             runtime = self._models.get(session.served.model, session.served.engine)
+            if runtime is session.refused_runtime:
+                runtime = session.model.runtime
             if self._read_for.get(session) != (revision, runtime):
                 model = PersonalModel.read(Personaliser(runtime, self._store, session.name))
                 self._read_for[session] = revision, runtime
                 self._loop.call_soon_threadsafe(session.adopt, model)
         except Exception as error:  # whatever is wrong with the new, the old goes on
-            state = "refused; the old model goes on"
-            self._loop.call_soon_threadsafe(session.note, "update", state, str(error))
+            arguments = "update", UPDATE_REFUSED, str(error), logging.WARNING
+            self._loop.call_soon_threadsafe(session.note, *arguments)

@@ -128,6 +128,9 @@ class LiveSource(SignalSource):
     def status(self) -> SourceStatus:
         """Return how things stand now."""
 
+    def prompt(self, label: str | None) -> None:
+        """Hear which class the wearer is asked to do, if any. Only a simulated one needs telling."""
+
     def waited_s(self, sample_s: float) -> float:
         """Return how long ago, in real time, a sample of the latest blocks reached this machine."""
         return max(time.time() - self.shown_s(sample_s), 0.0)

@@ -65,9 +65,14 @@ def bouts(decisions: Iterable[Decision]) -> Iterator[Bout]:
 
 
 def timeline(merged: Sequence[Bout]) -> dict[str, Any]:
-    """Return the time covered, the seconds per label, and the label that has most of each slot."""
+    """Sum up some bouts for a chart.
+
+    Returns:
+        The `start` and `end`, the `seconds` per label, the `timeline` of the label that has most of
+        each slot, and each label's `spans`.
+    """
     if not merged:
-        return {"start": 0, "end": 0, "seconds": {}, "timeline": []}
+        return {"start": 0, "end": 0, "seconds": {}, "timeline": [], "spans": {}}
     start_s = min(bout.start_s for bout in merged)
     end_s = max(bout.end_s for bout in merged)
     slot_s = max(end_s - start_s, 1e-3) / TIMELINE_SLOTS
@@ -81,4 +86,17 @@ def timeline(merged: Sequence[Bout]) -> dict[str, Any]:
             share = min(last, slot + 1) - max(first, slot)
             slots[slot][bout.label] += math.ceil(1000 * share)
     labels = [slot.most_common(1)[0][0] if slot else None for slot in slots]
-    return {"start": start_s, "end": end_s, "seconds": seconds, "timeline": labels}
+    spans = _spans(merged, slot_s)
+    return {"start": start_s, "end": end_s, "seconds": seconds, "timeline": labels, "spans": spans}
+
+
+def _spans(merged: Sequence[Bout], slot_s: float) -> dict[str, list[list[float]]]:
+    """Return each label's [start, end] times, however short. Those within a slot are joined."""
+    spans: dict[str, list[list[float]]] = {}
+    for bout in sorted(merged, key=lambda bout: bout.start_s):
+        own = spans.setdefault(bout.label, [])
+        if own and bout.start_s - own[-1][1] < slot_s:
+            own[-1][1] = max(own[-1][1], bout.end_s)
+        else:
+            own.append([bout.start_s, bout.end_s])
+    return spans

@@ -11,6 +11,7 @@ from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.runtime import Runtime
 from wearlet_edge.signal.labels import UNLABELLED, Segment
 from wearlet_edge.signal.windows import Windower
+from wearlet_edge.wearers.spellings import Spellings
 from wearlet_edge.wearers.store import most_takes
 from wearlet_edge.wearers.stored_take import LABELLED_ROLES, Role, StoredTake
 
@@ -69,7 +70,8 @@ def cut_labelled(
             "--label, or learn without labels with --unlabelled"
         )
     known = [*model_classes, *own_classes]
-    spellings = {name.casefold(): name for name in [*offered, *known]}
+    known_spellings = Spellings(known)
+    spellings = {name.casefold(): known_spellings.of(name) for name in offered}
     respelt = [segment.relabelled(spellings) for segment in segments]
     takes = [
         replace(take, model_classes=[name for name in take.names if name in model_classes])

@@ -3,14 +3,19 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
-from wearlet_edge.errors import WearerError
+from wearlet_edge.errors import DiskFullError, WearerError
+from wearlet_edge.wearers.reserve import reserve_released
 
 FILE_NAME = "wearlet.db"
+RESERVE_NAME = "reserve"
 BUSY_TIMEOUT_S = 20.0
+
+T = TypeVar("T")
 
 # AUTOINCREMENT: the id of a forgotten wearer must never come to mean someone else.
 _VERSION_1 = """
@@ -66,8 +71,26 @@ CREATE TABLE heard (
     PRIMARY KEY (wearer, task));
 DELETE FROM heads;
 """
+# Rows now age by `marks`. Dropping their `served_s` would rewrite all history, so it stays, as zero.
+_VERSION_4 = """
+CREATE TABLE gateway (
+    id TEXT NOT NULL, salt TEXT NOT NULL,
+    before_boot_s REAL NOT NULL, since_boot_s REAL NOT NULL, needs_rewriting INTEGER NOT NULL);
+INSERT INTO gateway VALUES (lower(hex(randomblob(4))), hex(randomblob(16)), 0, 0, 0);
+CREATE TABLE forgotten (name_hash TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE marks (
+    wearer INTEGER NOT NULL REFERENCES wearers ON DELETE CASCADE,
+    number INTEGER NOT NULL, running_s REAL NOT NULL, date_s REAL,
+    PRIMARY KEY (wearer, number)) WITHOUT ROWID;
+ALTER TABLE journals RENAME TO old_journals;
+CREATE TABLE journals (
+    wearer INTEGER PRIMARY KEY REFERENCES wearers ON DELETE CASCADE,
+    last_number INTEGER NOT NULL, published INTEGER, retention_s REAL);
+INSERT INTO journals SELECT wearer, last_number, published, NULL FROM old_journals;
+DROP TABLE old_journals;
+"""
 # Each takes the file from the version before it to its own. Released ones never change.
-_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
+_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4)
 FORMAT_VERSION = len(_MIGRATIONS)
 
 
@@ -85,6 +108,7 @@ class Database:
 
     def __init__(self, home: Path | str | None = None) -> None:
         self.path = home_folder(home) / FILE_NAME
+        self.reserve_path = self.path.with_name(RESERVE_NAME)
         self._current = threading.local()
 
     @contextmanager
@@ -93,14 +117,45 @@ class Database:
         if connection := getattr(self._current, "connection", None):
             yield connection
             return
-        with self.connection(create=write) as connection:
-            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            self._current.connection = connection
-            try:
-                yield connection
-                connection.execute("COMMIT")
-            finally:
-                self._current.connection = None
+        begin = "BEGIN IMMEDIATE" if write else "BEGIN"
+        with self.connection(create=write) as connection, self._begun(connection, begin):
+            yield connection
+
+    @contextmanager
+    def _begun(self, connection: sqlite3.Connection, begin: str) -> Iterator[None]:
+        connection.execute(begin)
+        self._current.connection = connection
+        try:
+            yield
+            connection.execute("COMMIT")
+        finally:
+            self._current.connection = None
+
+    def write_even_if_full(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        """Run a job as one transaction. On a full disk it can still reuse the file's free pages."""
+        try:
+            with self.transaction(write=True) as db:
+                return job(db)
+        except DiskFullError:
+            with reserve_released(self.reserve_path):
+                return self._write_in_place(job, journal_mode="DELETE")
+
+    def delete_even_if_full(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        """As `write_even_if_full`, and without room for any journal too.
+
+        A power cut during that last resort could damage the file, so it is for deleting only.
+        """
+        try:
+            return self.write_even_if_full(job)
+        except DiskFullError:
+            return self._write_in_place(job, journal_mode="MEMORY")
+
+    def _write_in_place(self, job: Callable[[sqlite3.Connection], T], journal_mode: str) -> T:
+        with self.connection(create=True) as connection:
+            connection.execute(f"PRAGMA journal_mode = {journal_mode}")
+            with self._begun(connection, "BEGIN IMMEDIATE"):
+                connection.execute("PRAGMA max_page_count = 1")  # it is raised to the present size
+                return job(connection)
 
     @contextmanager
     def connection(self, *, create: bool) -> Iterator[sqlite3.Connection]:
@@ -115,7 +170,9 @@ class Database:
             self._prepare(connection)
             yield connection
         except sqlite3.Error as error:
-            raise WearerError(f"cannot use the wearer database {self.path}: {error}") from error
+            is_full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+            kind = DiskFullError if is_full else WearerError
+            raise kind(f"cannot use the wearer database {self.path}: {error}") from error
         finally:
             if connection:
                 connection.close()

@@ -11,6 +11,7 @@ from wearlet_calibrate.takes import Take
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.embedded import Embedded
 from wearlet_edge.model.runtime import Runtime
+from wearlet_edge.wearers.spellings import Spellings
 from wearlet_edge.wearers.store import WearerStore
 from wearlet_edge.wearers.stored_take import LABELLED_ROLES, Role, StoredTake
 
@@ -83,6 +84,8 @@ class Evidence:
 
     def _read(self, take_id: int) -> EmbeddedTake:
         stored = self._store.take(take_id)
+        if stored is None:
+            return EmbeddedTake("labelled", None, [])
         try:
             return self.embed(stored)
         except RecordingError as error:
@@ -97,11 +100,11 @@ class Evidence:
         windows = sum(len(part.embeddings) for part in parts)
         if stored.label and sum(map(len, valid)) < LEAST_VALID_SHARE * windows:
             return []
-        spellings = {name.casefold(): name for name in self._runtime.population.classes}
+        spellings = Spellings(self._runtime.population.classes)
         takes = []
         for part in parts:
             for take in part.takes():
-                label = spellings.get(take.label.casefold(), take.label)
+                label = spellings.of(take.label)
                 takes.append(take._replace(label=label, insisted=stored.role == "insisted"))
         return takes
 

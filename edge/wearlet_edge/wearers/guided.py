@@ -14,6 +14,7 @@ from wearlet_edge.signal.scale import check_scale
 from wearlet_edge.sources.contract import LiveSource
 from wearlet_edge.wearers.calibration import Calibration
 from wearlet_edge.wearers.personal import Personaliser
+from wearlet_edge.wearers.spellings import Spellings
 from wearlet_edge.wearers.store import PENDING, Change
 from wearlet_edge.wearers.stored_take import StoredTake
 
@@ -32,18 +33,35 @@ def take_seconds(window_s: float) -> float:
 
 
 class TakeRecorder:
-    """Counts down and then records, by the signal's own clock. A gap starts the take again.
+    """Counts down and then records, by the signal's own clock. After a gap it starts over.
 
     Signal arrives up to `delay_s` late, so that much after the countdown is still from before it.
     """
 
-    def __init__(self, label: str, seconds: float, rate_hz: float, delay_s: float) -> None:
+    def __init__(
+        self,
+        label: str,
+        seconds: float,
+        rate_hz: float,
+        delay_s: float,
+        countdown_s: float = COUNTDOWN_S,
+    ) -> None:
         self.label = label
-        self._rate_hz = rate_hz
-        self._countdown = round(COUNTDOWN_S * rate_hz)
-        self._too_early = round(delay_s * rate_hz)
+        self.was_restarted = False
+        self._rate_hz, self._delay_s, self._countdown_s = rate_hz, delay_s, countdown_s
         self._wanted = round(seconds * rate_hz)
+        self._start()
+
+    def _start(self) -> None:
+        self._countdown = round(self._countdown_s * self._rate_hz)
+        self._too_early = round(self._delay_s * self._rate_hz)
         self._parts: list[np.ndarray] = []
+
+    def start_over(self) -> None:
+        """Count down again, if any signal has come yet."""
+        if self._parts:
+            self.was_restarted = True
+            self._start()
 
     @property
     def progress(self) -> tuple[str, float]:
@@ -57,7 +75,7 @@ class TakeRecorder:
         """Take signal; return the take once it is complete."""
         for block in blocks:
             if block.fresh:
-                self._parts.clear()
+                self.start_over()
             after_countdown = block.values[self._countdown :]
             self._parts.append(after_countdown[self._too_early :])
             self._countdown = max(self._countdown - len(block.values), 0)
@@ -96,18 +114,19 @@ class PendingTakes:
             if label in (None, change.summary):
                 self._store.remove(change)
 
-    def conclude(self, *, insist: bool = False) -> Calibration:
-        """Calibrate on the waiting takes. Those set aside keep waiting, to be redone or insisted on."""
+    def conclude(self, changes: Sequence[Change], *, insist: bool = False) -> Calibration:
+        """Calibrate on some waiting takes. Those set aside keep waiting, to be redone or insisted on."""
         with self._store.database.transaction(write=True):
-            takes = [take for change in self.changes() for take in self._store.takes_of(change)]
+            takes = [take for change in changes for take in self._store.takes_of(change)]
             if not takes:
                 return Calibration(False, "no take was finished")
             segments = [segment for take in takes for segment in take.segments(self._recipe)]
             result = self._personaliser.calibrate(segments, insist=insist)
-            doubted = {take.label.casefold() for take in result.set_aside}
-            for take in takes:
-                if result.adopted and take.label.casefold() not in doubted:
-                    self.drop(take.label)
+            doubted = [take.label for take in result.set_aside]
+            spellings = Spellings(doubted)
+            for change in changes:
+                if result.adopted and spellings.of(change.summary) not in doubted:
+                    self._store.remove(change)
         return result
 
 
@@ -157,9 +176,9 @@ def guided_calibration(
                     pending.drop(label)
         except (KeyboardInterrupt, SensorError) as error:
             log.warning("Stopped early (%s); using the finished takes", str(error) or "interrupted")
-    result = pending.conclude()
+    result = pending.conclude(pending.changes())
     if pending.changes() and guide.insists(result):
-        result = pending.conclude(insist=True)
+        result = pending.conclude(pending.changes(), insist=True)
     pending.drop()
     return result
 

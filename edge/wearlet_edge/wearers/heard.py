@@ -1,11 +1,15 @@
 """What `serve` has heard of a wearer: bounded sums of embeddings, and no raw signal."""
 
+import logging
 from typing import NamedTuple
 
 from wearlet_calibrate.arrays import pack, unpack
+from wearlet_calibrate.errors import DamagedError
 from wearlet_calibrate.learning import Heard
 from wearlet_edge.digests import digest
 from wearlet_edge.wearers.store import WearerStore
+
+log = logging.getLogger("wearlet")
 
 
 class HeardStore(NamedTuple):
@@ -37,9 +41,13 @@ class HeardStore(NamedTuple):
         return row[0] if row else ""
 
     def read(self) -> Heard | None:
-        """Return the sums, if there are any."""
+        """Return the sums, if there are any and they are whole."""
         row = self._row()
-        return unpack(row[1], Heard) if row else None
+        try:
+            return unpack(row[1], Heard) if row else None
+        except DamagedError:
+            log.warning("%s: what was learnt on is damaged, so learning starts again", self.wearer)
+            return None
 
     def write(self, heard: Heard) -> None:
         """Store these sums in place of the task's last."""

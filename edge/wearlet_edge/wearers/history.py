@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from itertools import islice
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ import numpy as np
 from wearlet_edge.files.writing import csv_text, signal_text
 from wearlet_edge.model.decisions import Decision
 from wearlet_edge.wearers.bouts import Bout, bouts
-from wearlet_edge.wearers.journal import DECISION_COLUMNS, decision_from_columns
+from wearlet_edge.wearers.journal import DECISION_COLUMNS, Unstored, decision_from_columns
 from wearlet_edge.wearers.store import WearerStore
 
 # Reading in short transactions lets the gateway write in between.
@@ -21,18 +21,33 @@ Kind = Literal["decisions", "bouts", "events", "signal"]
 
 
 class History:
-    """One wearer's stored rows from `since_s` up to `until_s`, in the order in which they were made.
+    """One wearer's rows from `since_s` up to `until_s`, in the order in which they were made.
 
-    Raises WearerError for an unknown wearer.
+    A running gateway's `unstored` rows follow the stored ones. Raises WearerError for an unknown
+    wearer.
     """
 
     def __init__(
-        self, store: WearerStore, wearer: str, since_s: float = -math.inf, until_s: float = math.inf
+        self,
+        store: WearerStore,
+        wearer: str,
+        since_s: float = -math.inf,
+        until_s: float = math.inf,
+        unstored: Unstored | None = None,
     ) -> None:
         self._database, self._wearer_id = store.database, store.id_of(wearer)
         self._since_s, self._until_s = since_s, until_s
+        self._unstored = unstored or {}
 
-    def _rows(self, table: str, columns: str, below: float = math.inf) -> Iterator[tuple[Any, ...]]:
+    def _rows(self, table: str, columns: str) -> Iterator[tuple[Any, ...]]:
+        unstored = self._unstored.get(table, [])
+        # Those rows may have been stored by now, and must not come twice.
+        yield from self._stored_rows(table, columns, unstored[0].number if unstored else math.inf)
+        for row in unstored:
+            if self._since_s <= row.columns[0] < self._until_s:
+                yield row.columns
+
+    def _stored_rows(self, table: str, columns: str, below: float) -> Iterator[tuple[Any, ...]]:
         query = (
             f"SELECT number, {columns} FROM {table} WHERE wearer = ? AND number > ? AND number < ? "
             "AND time_s >= ? AND time_s < ? ORDER BY number LIMIT ?"
@@ -42,35 +57,29 @@ class History:
             arguments = [self._wearer_id, number, below, self._since_s, self._until_s, PAGE_ROWS]
             with self._database.transaction() as db:
                 page = db.execute(query, arguments).fetchall()
-            if not page:
-                return
             for row in page:
                 yield row[1:]
+            if len(page) < PAGE_ROWS:
+                return
             number = page[-1][0]
 
-    def decisions(self, unstored: Sequence[tuple[int, Decision]] = ()) -> Iterator[Decision]:
-        """Give the decisions, and after them those of a journal that are not stored yet."""
-        first_unstored = unstored[0][0] if unstored else math.inf
-        for columns in self._rows("decisions", DECISION_COLUMNS, below=first_unstored):
-            yield decision_from_columns(columns)
-        for _, decision in unstored:
-            if self._since_s <= decision.time < self._until_s:
-                yield decision
+    def decisions(self) -> Iterator[Decision]:
+        """Give the decisions."""
+        return map(decision_from_columns, self._rows("decisions", DECISION_COLUMNS))
 
-    def csv(self, kind: Kind) -> Iterator[str]:
+    def csv(self, kind: Kind, zone: tzinfo = UTC) -> Iterator[str]:
         """Give a CSV file in pieces. Raw signal comes as a recording that `train` and `run` read."""
         if kind == "decisions":
-            rows = map(_decision_row, self.decisions())
+            rows = (_decision_row(decision, zone) for decision in self.decisions())
             return _table("time,label,confidence,status,value,outputs", rows)
         if kind == "bouts":
-            rows = map(_bout_row, bouts(self.decisions()))
+            rows = (_bout_row(bout, zone) for bout in bouts(self.decisions()))
             return _table("start,end,seconds,label,decisions,confidence,value", rows)
         if kind == "signal":
             return self._signal_csv()
         events = self._rows("events", "time_s, subject, state, detail")
-        return _table(
-            "time,subject,state,detail", ((_iso(time_s), *rest) for time_s, *rest in events)
-        )
+        rows = ((_iso(time_s, zone), *rest) for time_s, *rest in events)
+        return _table("time,subject,state,detail", rows)
 
     def _signal_csv(self) -> Iterator[str]:
         last_header = None
@@ -91,21 +100,21 @@ def _table(header: str, rows: Iterable[Sequence[object]]) -> Iterator[str]:
         yield text
 
 
-def _iso(time_s: float) -> str:
-    return datetime.fromtimestamp(time_s, UTC).isoformat(timespec="milliseconds")
+def _iso(time_s: float, zone: tzinfo) -> str:
+    return datetime.fromtimestamp(time_s, zone).isoformat(timespec="milliseconds")
 
 
 def _rounded(value: float | None) -> float | None:
     return None if value is None else float(f"{value:.6g}")
 
 
-def _decision_row(decision: Decision) -> Sequence[object]:
+def _decision_row(decision: Decision, zone: tzinfo) -> Sequence[object]:
     others = [
         f"{name}: {other.label or _rounded(other.value)} ({other.status})"
         for name, other in (decision.outputs or {}).items()
     ]
     return (
-        _iso(decision.time),
+        _iso(decision.time, zone),
         decision.label,
         round(decision.confidence, 4),
         decision.status,
@@ -114,10 +123,10 @@ def _decision_row(decision: Decision) -> Sequence[object]:
     )
 
 
-def _bout_row(bout: Bout) -> Sequence[object]:
+def _bout_row(bout: Bout, zone: tzinfo) -> Sequence[object]:
     return (
-        _iso(bout.start_s),
-        _iso(bout.end_s),
+        _iso(bout.start_s, zone),
+        _iso(bout.end_s, zone),
         round(bout.end_s - bout.start_s, 3),
         bout.label,
         bout.decisions,

@@ -1,10 +1,9 @@
 """What a served wearer's gateway writes down, held in memory between batches."""
 
 import json
-import sqlite3
 import time
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from wearlet_edge.model.decisions import Decision
@@ -14,8 +13,6 @@ from wearlet_edge.wearers.database import Database
 # While the disk is full, this many rows of each kind wait; older ones are lost.
 MAX_WAITING_ROWS = 20_000
 TABLES = ("decisions", "events", "signals")
-# Deleting in small steps keeps each batch short.
-MOST_EXPIRED_ROWS = 50_000
 DECISION_COLUMNS = "time_s, label, confidence, status, value, outputs"
 
 
@@ -34,10 +31,15 @@ def decision_from_columns(columns: Sequence[Any]) -> Decision:
     return Decision._make([*fields, outputs])
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
+    """One row of a table. Its first column is its time."""
+
     number: int
-    served_s: int
-    columns: tuple[object, ...]
+    columns: tuple[Any, ...]
+
+
+# The rows that are still only in memory, by table.
+Unstored = Mapping[str, Sequence[Row]]
 
 
 class Progress(NamedTuple):
@@ -50,44 +52,39 @@ class Progress(NamedTuple):
 class Journal:
     """One wearer's decisions, events and signal. One thread adds rows, and another writes them.
 
-    Rows are numbered, and aged by how long the wearer has been served. No wall clock enters into
-    either, so a jump of it can neither reorder nor expire anything.
+    Rows are numbered, so a jump of the clock cannot reorder them.
 
     Attributes:
         published: The number of the latest decision that was published; None without MQTT.
+        lost_decisions: How many were dropped unstored in this run, because storing kept failing.
     """
 
     def __init__(self, database: Database, wearer_id: int, publishing: bool) -> None:
         self.wearer_id = wearer_id
         self._database = database
         with database.transaction() as db:
-            query = "SELECT last_number, served_s, published FROM journals WHERE wearer = ?"
-            number, served_s, published = db.execute(query, [wearer_id]).fetchone() or (
-                0,
-                0.0,
-                None,
-            )
+            query = "SELECT last_number, published FROM journals WHERE wearer = ?"
+            number, published = db.execute(query, [wearer_id]).fetchone() or (0, None)
+        self.lost_decisions = 0
         self._number: int = max(number, published or 0)
         self.published: int | None = None
         if publishing:
             # Turning MQTT on must not pour out what was decided while it was off.
             self.published = self._number if published is None else published
-        self._served_since_s: float = time.monotonic() - served_s
         self._stored_number = self._number
         self._written: Progress | None = None
-        self._waiting = {table: deque[_Row](maxlen=MAX_WAITING_ROWS) for table in TABLES}
-
-    def _served_s(self) -> float:
-        return time.monotonic() - self._served_since_s
+        self._waiting = {table: deque[Row](maxlen=MAX_WAITING_ROWS) for table in TABLES}
 
     def _add(self, table: str, columns: tuple[object, ...]) -> None:
         # The row first: the writer takes every number up to `_number` to be there.
-        self._waiting[table].append(_Row(self._number + 1, int(self._served_s()), columns))
+        self._waiting[table].append(Row(self._number + 1, columns))
         self._number += 1
 
     def add_decisions(self, decisions: Iterable[Decision]) -> None:
         """Note decisions."""
         for decision in decisions:
+            if len(self._waiting["decisions"]) == MAX_WAITING_ROWS:
+                self.lost_decisions += 1
             self._add("decisions", decision_columns(decision))
 
     def add_event(self, subject: str, state: str, detail: str = "") -> None:
@@ -110,13 +107,12 @@ class Journal:
 
     @property
     def has_news(self) -> bool:
-        """Whether a write would change anything but the time served."""
+        """Whether a write would change anything."""
         return self._written != (self._number, self.published)
 
-    def unstored_decisions(self) -> list[tuple[int, Decision]]:
-        """Return the decisions that are still only in memory, each with its number."""
-        rows = self._waiting["decisions"].copy()
-        return [(row.number, decision_from_columns(row.columns)) for row in rows]
+    def unstored(self) -> Unstored:
+        """Return the rows that are still only in memory."""
+        return {table: rows.copy() for table, rows in self._waiting.items()}
 
     def unpublished(self, most: int) -> list[tuple[int, Decision]]:
         """Return the oldest decisions that MQTT has not delivered, each with its number."""
@@ -140,16 +136,17 @@ class Journal:
         with self._database.transaction(write=True) as db:
             for table, waiting in self._waiting.items():
                 rows = [
-                    (self.wearer_id, number, served_s, *columns)
-                    for number, served_s, columns in waiting.copy()
+                    (self.wearer_id, number, *columns)
+                    for number, columns in waiting.copy()
                     if number <= progress.number
                 ]
                 if rows:
-                    placeholders = ", ".join("?" for _ in rows[0])
+                    placeholders = "?, ?, 0" + ", ?" * (len(rows[0]) - 2)  # 0 is for `served_s`
                     db.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({placeholders})", rows)
             db.execute(
-                "INSERT OR REPLACE INTO journals VALUES (?, ?, ?, ?)",
-                [self.wearer_id, progress.number, self._served_s(), progress.published],
+                "INSERT INTO journals VALUES (?, ?, ?, NULL) ON CONFLICT (wearer) DO UPDATE "
+                "SET last_number = excluded.last_number, published = excluded.published",
+                [self.wearer_id, *progress],
             )
         return progress
 
@@ -159,21 +156,3 @@ class Journal:
         for rows in self._waiting.values():
             while rows and rows[0].number <= progress.number:
                 rows.popleft()
-
-    def expire(self, retention_s: float) -> None:
-        """Delete the oldest rows, as far as they are past the limit."""
-        # A row's age is kept in whole seconds.
-        limit_s = self._served_s() - retention_s - 1
-        with self._database.transaction(write=True) as db:
-            for table in TABLES:
-                query = f"DELETE FROM {table} WHERE wearer = ? AND number <= ?"
-                db.execute(query, [self.wearer_id, self._last_expired(db, table, limit_s)])
-
-    def _last_expired(self, db: sqlite3.Connection, table: str, limit_s: float) -> int:
-        query = f"SELECT number, served_s FROM {table} WHERE wearer = ? ORDER BY number LIMIT ?"
-        last = 0
-        for number, served_s in db.execute(query, [self.wearer_id, MOST_EXPIRED_ROWS]):
-            if served_s >= limit_s:
-                break
-            last = number
-        return last

@@ -80,7 +80,7 @@ class Personaliser:
             take_ids = self.store.in_use(self.wearer, self._task)
             stored_takes = [self.store.take(take_id) for take_id in take_ids]
         parts: list[Embedded] = []
-        for stored in stored_takes:
+        for stored in filter(None, stored_takes):
             try:
                 parts += map(self.runtime.embed, stored.segments(self.runtime.recipe))
             except RecordingError:
@@ -127,7 +127,7 @@ class Personaliser:
             head = self._fit(also_marked=stretches)
             unsure_share = np.mean(~head.apply(np.concatenate(stretches)).sure)
             if unsure_share < LEAST_MARKED_SHARE:
-                return Calibration(False, "it looks the same as the wearer's own takes of a class")
+                return Calibration(False, "it looks the same as the takes of a class")
             reason = f"{unsure_share:.0%} of this signal is now none of the classes"
             return Calibration(True, reason, learnt_s=self._store_change(OTHER, reason, fresh))
 
@@ -250,7 +250,8 @@ class Personaliser:
         """What `serve` has heard began with the takes without labels, so it includes them."""
         if not self.runtime.can_learn_on:
             return None
-        if served := self._heard.read():
+        served = self._heard.read()
+        if served and served.means.shape[1] == self.runtime.manifest.encoder.size:
             return served
         if stretches := self.evidence.stretches("unlabelled"):
             means = stretch_means(stretches, self.runtime.population.tuning.overlap)

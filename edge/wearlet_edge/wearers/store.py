@@ -1,5 +1,6 @@
 """Wearers, the changes made to their calibration, and the takes that each change added."""
 
+import logging
 import math
 import secrets
 import sqlite3
@@ -10,7 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wearlet_calibrate.arrays import pack, unpack
+from wearlet_calibrate.errors import DamagedError
 from wearlet_calibrate.head import Head, HeadParameters, head_of
+from wearlet_edge.digests import digest
 from wearlet_edge.errors import WearerError
 from wearlet_edge.sensors.devices import Device
 from wearlet_edge.wearers.database import Database
@@ -28,6 +31,8 @@ TAKE_ID_CHARACTERS = 8
 UNDOABLE_CHANGES = 20
 # Finished takes of a guided calibration wait under this kind until they are judged.
 PENDING = "pending"
+
+log = logging.getLogger("wearlet")
 
 
 def most_takes(role: str) -> int:
@@ -73,18 +78,41 @@ class WearerStore:
             return [name for (name,) in db.execute("SELECT name FROM wearers ORDER BY name")]
 
     def id_of(self, wearer: str, *, create: bool = False) -> int:
-        """Return a wearer's id. An unknown one is created, or else an error."""
+        """Return a wearer's id. An unknown or forgotten one is enrolled, or else an error."""
         if not (0 < len(wearer) <= MAX_NAME_CHARACTERS and wearer.isprintable() and wearer.strip()):
             raise WearerError(f"a wearer's name is 1 to {MAX_NAME_CHARACTERS} printable characters")
         with self.database.transaction(write=create) as db:
             if row := db.execute("SELECT id FROM wearers WHERE name = ?", [wearer]).fetchone():
                 return int(row[0])
             if create:
+                db.execute("DELETE FROM forgotten WHERE name_hash = ?", [self.name_hash(wearer)])
                 return db.execute("INSERT INTO wearers (name) VALUES (?)", [wearer]).lastrowid or 0
         raise WearerError(
             f"unknown wearer '{wearer}' in {self.database.path}. `wearlet calibrate` creates one, "
             "and `wearlet wearer list` shows who there is"
         )
+
+    def gateway_id(self) -> str:
+        """Return a random text that tells this database from others."""
+        with self.database.transaction(write=True) as db:
+            return str(db.execute("SELECT id FROM gateway").fetchone()[0])
+
+    def name_hash(self, wearer: str) -> str:
+        """Return all that is kept of a forgotten wearer. It can only confirm a guess of the name."""
+        with self.database.transaction() as db:
+            (salt,) = db.execute("SELECT salt FROM gateway").fetchone()
+        return digest(f"{salt} {wearer}".encode(errors="replace"))
+
+    def was_forgotten(self, wearer: str) -> bool:
+        """Tell whether someone of this name was forgotten, and has not been enrolled since."""
+        with self.database.transaction() as db:
+            query = "SELECT 1 FROM forgotten WHERE name_hash = ?"
+            return db.execute(query, [self.name_hash(wearer)]).fetchone() is not None
+
+    def has_forgotten_anyone(self) -> bool:
+        """Tell whether `was_forgotten` is true of any name."""
+        with self.database.transaction() as db:
+            return db.execute("SELECT 1 FROM forgotten").fetchone() is not None
 
     def revisions(self) -> dict[int, object]:
         """Return, by the id of every wearer, a value that changes whenever their head may."""
@@ -97,17 +125,20 @@ class WearerStore:
             )
             return {wearer_id: revision for wearer_id, *revision in rows}
 
-    def token(self, wearer_id: int, *, renew: bool) -> str:
+    def token(self, wearer_id: int) -> str:
         """Return the token of a wearer's page. It is kept, so that a bookmark outlasts a restart."""
         with self.database.transaction(write=True) as db:
-            if renew:
-                db.execute("DELETE FROM tokens WHERE wearer = ?", [wearer_id])
             new_token = secrets.token_urlsafe(TOKEN_BYTES)
             db.execute("INSERT OR IGNORE INTO tokens VALUES (?, ?)", [wearer_id, new_token])
             (token,) = db.execute(
                 "SELECT token FROM tokens WHERE wearer = ?", [wearer_id]
             ).fetchone()
         return str(token)
+
+    def drop_tokens(self) -> None:
+        """Make every wearer's link invalid, whether or not they are being served."""
+        with self.database.transaction(write=True) as db:
+            db.execute("DELETE FROM tokens")
 
     def opted_in(self) -> list[str]:
         """Return the wearers who take part in a fleet."""
@@ -176,10 +207,10 @@ class WearerStore:
         # Corrections have their own allowance, so that they never push the calibration out.
         counts: Counter[tuple[str, str]] = Counter()
         used = {}
-        for take_id, digest, role, label in rows:
+        for take_id, take_digest, role, label in rows:
             counts[role, label] += 1
             if counts[role, label] <= most_takes(role):
-                used[take_id] = take_key(digest, role)
+                used[take_id] = take_key(take_digest, role)
         return dict(reversed(used.items()))
 
     def take_entries(self, wearer: str) -> list[TakeEntry]:
@@ -194,8 +225,8 @@ class WearerStore:
             for task in {row[2] for row in rows}:
                 in_use.update(self.in_use(wearer, task))
         return [
-            TakeEntry._make([digest[:TAKE_ID_CHARACTERS], *details, row_id in in_use])
-            for row_id, digest, *details in rows
+            TakeEntry._make([take_digest[:TAKE_ID_CHARACTERS], *details, row_id in in_use])
+            for row_id, take_digest, *details in rows
         ]
 
     def remove_take(self, wearer: str, take_id: str) -> TakeEntry:
@@ -225,19 +256,33 @@ class WearerStore:
         """Return the keys of the earlier takes that a change has put out of use."""
         with self.database.transaction() as db:
             rows = db.execute("SELECT digest, role FROM takes WHERE replaced_by = ?", [change.id])
-            return [take_key(digest, role) for digest, role in rows]
+            return [take_key(*row) for row in rows]
 
-    def take(self, take_id: int) -> StoredTake:
-        """Read one take."""
+    def take(self, take_id: int) -> StoredTake | None:
+        """Read one take. If it is damaged, name it in the log and return None."""
         with self.database.transaction() as db:
-            (data,) = db.execute("SELECT data FROM takes WHERE id = ?", [take_id]).fetchone()
-        return unpack(data, StoredTake)
+            data, take_digest, label, wearer = db.execute(
+                "SELECT data, digest, label, name FROM takes JOIN changes ON change = changes.id "
+                "JOIN wearers ON wearer = wearers.id WHERE takes.id = ?",
+                [take_id],
+            ).fetchone()
+        try:
+            return unpack(data, StoredTake)
+        except DamagedError:
+            log.warning(
+                "%s: the take %s of '%s' is damaged, and is skipped. Record it again, and delete "
+                "this one with `wearlet wearer remove-take`",
+                wearer,
+                take_digest[:TAKE_ID_CHARACTERS],
+                label or "signal",
+            )
+            return None
 
     def takes_of(self, change: Change) -> list[StoredTake]:
-        """Read the takes that a change added."""
+        """Read the takes that a change added, but for damaged ones."""
         with self.database.transaction() as db:
-            rows = db.execute("SELECT data FROM takes WHERE change = ? ORDER BY id", [change.id])
-            return [unpack(data, StoredTake) for (data,) in rows]
+            rows = db.execute("SELECT id FROM takes WHERE change = ? ORDER BY id", [change.id])
+            return [take for (take_id,) in rows if (take := self.take(take_id))]
 
     def add(
         self,
@@ -308,23 +353,18 @@ class WearerStore:
         return changes[-1]
 
     def cached_head(self, wearer: str, task: str, key: str) -> Head | None:
-        """Return the stored head, if it was fitted for this very model and these takes."""
+        """Return the stored head, if it is whole and was fitted for this model and these takes."""
         with self.database.transaction() as db:
             query = "SELECT data FROM heads WHERE wearer = ? AND task = ? AND key = ?"
             row = db.execute(query, [self.id_of(wearer), task, key]).fetchone()
-        return head_of(unpack(row[0], HeadParameters)) if row else None
+        try:
+            return head_of(unpack(row[0], HeadParameters)) if row else None
+        except DamagedError:
+            log.warning("%s: the cached head is damaged, so it is fitted again", wearer)
+            return None
 
     def cache_head(self, wearer: str, task: str, key: str, head: Head) -> None:
         """Store a head in place of the task's last."""
         with self.database.transaction(write=True) as db:
             row = [self.id_of(wearer), task, key, pack(head.parameters)]
             db.execute("INSERT OR REPLACE INTO heads VALUES (?, ?, ?, ?)", row)
-
-    def forget(self, wearer: str) -> None:
-        """Delete a wearer, and leave none of their bytes in the database's files."""
-        wearer_id = self.id_of(wearer)
-        with self.database.transaction(write=True) as db:
-            db.execute("DELETE FROM wearers WHERE id = ?", [wearer_id])
-        # Deleted pages are zeroed, but copies of keys can linger in pages that were split.
-        with self.database.connection(create=False) as db:
-            db.execute("VACUUM")

@@ -2,18 +2,20 @@
 
 import io
 import zipfile
-import zlib
+from datetime import UTC, tzinfo
 from pathlib import Path
+from typing import Annotated, BinaryIO
 
 import msgspec
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from wearlet_calibrate.arrays import pack, unpack
 from wearlet_calibrate.learning import Heard
 from wearlet_edge.errors import WearerError
 from wearlet_edge.wearers.heard import HeardStore
 from wearlet_edge.wearers.history import History
+from wearlet_edge.wearers.journal import Unstored
 from wearlet_edge.wearers.store import WearerStore
 from wearlet_edge.wearers.stored_take import StoredTake
 
@@ -25,7 +27,7 @@ INDEX = "wearer.json"
 class _Change(Struct):
     task: str
     kind: str
-    time_s: float
+    time_s: Annotated[float, Meta(ge=0, le=1e11)]
     summary: str
     takes: list[str]
     replaces: list[str] = []
@@ -44,8 +46,13 @@ class _Index(Struct):
     heard: list[_Heard] = []
 
 
-def export_wearer(store: WearerStore, wearer: str) -> bytes:
-    """Return a wearer's changes, takes and sums, which give the heads again, and their history."""
+def export_wearer(
+    store: WearerStore, wearer: str, unstored: Unstored | None = None, zone: tzinfo = UTC
+) -> bytes:
+    """Return a wearer's changes, takes and sums, which give the heads again, and their history.
+
+    What is damaged is named in the log, and left out.
+    """
     archive, changes, heard = io.BytesIO(), [], []
     with (
         store.database.transaction(),
@@ -60,13 +67,14 @@ def export_wearer(store: WearerStore, wearer: str) -> bytes:
                 _Change(change.task, change.kind, change.time_s, change.summary, [*takes], replaces)
             )
         for number, own in enumerate(HeardStore.all_of(store, wearer)):
-            heard.append(_Heard(own.task, own.encoder_id, f"heard/{number}.npz"))
-            zipped.writestr(heard[-1].file, pack(own.read()))
+            if sums := own.read():
+                heard.append(_Heard(own.task, own.encoder_id, f"heard/{number}.npz"))
+                zipped.writestr(heard[-1].file, pack(sums))
         zipped.writestr(INDEX, msgspec.json.encode(_Index(FORMAT_VERSION, wearer, changes, heard)))
     with zipfile.ZipFile(archive, "a", zipfile.ZIP_DEFLATED) as zipped:
         for kind in ("decisions", "events", "signal"):
             with zipped.open(f"{kind}.csv", "w", force_zip64=True) as file:
-                for text in History(store, wearer).csv(kind):
+                for text in History(store, wearer, unstored=unstored).csv(kind, zone):
                     file.write(text.encode())
     return archive.getvalue()
 
@@ -97,37 +105,36 @@ def _checked_sums(heard: Heard) -> Heard:
     return heard
 
 
+def _read_export(file: BinaryIO) -> tuple[_Index, list[list[StoredTake]], list[Heard]]:
+    """Return the index, each change's takes, and the sums."""
+    with zipfile.ZipFile(file) as zipped:
+        # The history is not imported, however long it is.
+        members = [member for member in zipped.infolist() if not member.filename.endswith(".csv")]
+        if sum(member.file_size for member in members) > MAX_ARCHIVE_BYTES:
+            raise WearerError(f"{file.name} unpacks to over {MAX_ARCHIVE_BYTES >> 30} GB")
+        index = msgspec.json.decode(zipped.read(INDEX), type=_Index)
+        if index.format_version > FORMAT_VERSION:
+            raise WearerError(f"{file.name} has a newer format. Upgrade wearlet to import it")
+        takes = [
+            [_checked(unpack(zipped.read(take), StoredTake)) for take in change.takes]
+            for change in index.changes
+        ]
+        sums = [_checked_sums(unpack(zipped.read(own.file), Heard)) for own in index.heard]
+    return index, takes, sums
+
+
 def import_wearer(store: WearerStore, path: Path, name: str | None = None) -> str:
     """Add the wearer in an export, under another name if given, and return the name.
 
     Raises WearerError for a damaged or newer file, and if that wearer is calibrated already.
     """
-    try:
-        with zipfile.ZipFile(path) as zipped:
-            # The history is not imported, however long it is.
-            members = [
-                member for member in zipped.infolist() if not member.filename.endswith(".csv")
-            ]
-            if sum(member.file_size for member in members) > MAX_ARCHIVE_BYTES:
-                raise WearerError(f"{path} unpacks to over {MAX_ARCHIVE_BYTES >> 30} GB")
-            index = msgspec.json.decode(zipped.read(INDEX), type=_Index)
-            if index.format_version > FORMAT_VERSION:
-                raise WearerError(f"{path} has a newer format. Upgrade wearlet to import it")
-            takes = [
-                [_checked(unpack(zipped.read(take), StoredTake)) for take in change.takes]
-                for change in index.changes
-            ]
-            sums = [_checked_sums(unpack(zipped.read(own.file), Heard)) for own in index.heard]
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        msgspec.MsgspecError,
-        EOFError,
-        KeyError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise WearerError(f"{path} is damaged, or not a wearer's export ({error})") from error
+    with path.open("rb") as file:
+        try:
+            index, takes, sums = _read_export(file)
+        except WearerError:
+            raise
+        except Exception as error:  # zipfile has a dozen kinds, by which bit is wrong
+            raise WearerError(f"{path} is damaged, or not a wearer's export ({error})") from error
     name = name or index.name
     with store.database.transaction(write=True):
         if name in store.names() and store.changes(name):

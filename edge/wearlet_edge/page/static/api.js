@@ -10,10 +10,17 @@ const SILENCE_MS = 4000;
 const RETRY_MS = 1000;
 // The browser gets this long to save a download before its data is released.
 const DOWNLOAD_MS = 60000;
+// A request that has no answer by now has been lost on the way.
+const ANSWER_MS = 60000;
+
+/** Throw an error without a `status`, in place of the browser's "Failed to fetch". */
+function brokenOff() {
+  throw new Error("The gateway did not answer. Check whether that was done, and try again.");
+}
 
 async function request(method, path, body, signal) {
   const json = body && JSON.stringify(body);
-  const response = await fetch(path, { method, headers, signal, body: json });
+  const response = await fetch(path, { method, headers, signal, body: json }).catch(brokenOff);
   if (!response.ok) {
     const answer = await response.json().catch(() => ({ error: response.statusText }));
     const error = new Error(answer.error);
@@ -25,14 +32,14 @@ async function request(method, path, body, signal) {
 
 /** Send `body` as JSON and return the parsed answer. A refusal throws the gateway's message. */
 export async function call(method, path, body) {
-  const response = await request(method, path, body);
-  return response.json();
+  const response = await request(method, path, body, AbortSignal.timeout(ANSWER_MS));
+  return response.json().catch(brokenOff);
 }
 
 /** Save what the gateway has at `path` as a file. A plain link could not send the token. */
 export async function download(path, fileName) {
   const response = await request("GET", path);
-  const href = URL.createObjectURL(await response.blob());
+  const href = URL.createObjectURL(await response.blob().catch(brokenOff));
   element("a", { href, download: fileName }).click();
   setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_MS);
 }
@@ -74,20 +81,17 @@ async function readEvents(onEvent) {
 }
 
 /**
- * Call `onEvent(kind, data)` for each of the gateway's events, and `onLost(reason)` whenever they
- * stop. It connects again until the gateway refuses the token.
+ * Call `onEvent(kind, data)` for each of the gateway's events, and `onLost()` whenever they stop.
+ * It connects again, and returns only when the gateway refuses the token.
  */
 export async function listen(onEvent, onLost) {
   while (true) {
     try {
       await readEvents(onEvent);
     } catch (error) {
-      if (error.status === 401) {
-        onLost("This link is not valid, or its data was forgotten.");
-        return;
-      }
+      if (error.status === 401) return;
     }
-    onLost("The gateway cannot be reached. Trying again.");
+    onLost();
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
 }

@@ -1,30 +1,23 @@
-// The Calibrate section: record a take of each class, learn them, and undo.
+// The Calibrate section. The gateway owns all that it shows, and each button names its target.
 
+import { action, tell } from "./actions.js";
 import { call } from "./api.js";
-import { $, element, notify, setText, showingErrors } from "./dom.js";
-import { formatName } from "./format.js";
+import { $, element, notify, setText } from "./dom.js";
+import { formatDateAndTime, formatDuration, formatName } from "./format.js";
+import { verdictSentences } from "./verdict.js";
 
 const SHOWN_CHANGES = 8;
+// A class is marked by the first of these states that one of its takes has.
+const TAKE_STATES = { doubted: "! not learnt", waiting: "● recorded", learnt: "✓ learnt" };
+const CHANGE_KINDS = { other: "correction", adaptation: "learning without labels" };
 
 let wearer;
-// The label of the take that is being recorded, or null.
-let recordingLabel = null;
-// What "Record all in turn" has yet to record.
-let queuedLabels = [];
-// Classes that the wearer has typed in, which the gateway may not know yet.
-const addedLabels = new Set();
 
-function allLabels() {
-  return [...new Set([...wearer.classes, ...wearer.waiting_takes, ...addedLabels])];
-}
-
-function startTake(label) {
-  return call("POST", "api/takes", { label });
-}
-
-function focusButton(label) {
-  const buttons = [...document.querySelectorAll("#classes button")];
-  buttons.find((button) => button.dataset.label === label)?.focus();
+function record(labels) {
+  // The list is drawn again behind the prompt, so the browser cannot give the focus back itself.
+  const key = document.activeElement?.dataset.key;
+  $("#recording").onclose = () => focusOn(key);
+  return call("POST", "api/takes", { labels });
 }
 
 function instructions() {
@@ -32,31 +25,80 @@ function instructions() {
     return "This model is calibrated from a labelled recording, with the wearlet command.";
   }
   return (
-    `After a countdown, keep doing it for ${wearer.take_s.toFixed(0)} seconds. ` +
-    "A few classes are enough; all of them are better."
+    `After a countdown, keep doing it for ${wearer.take_s.toFixed(0)} seconds, from the rising ` +
+    "tone to the falling one. Then tap Calibrate. A few classes are enough; all of them are better."
   );
 }
 
-function classRow(label) {
-  const isRecorded = wearer.waiting_takes.includes(label);
-  const verb = isRecorded ? "Redo" : "Record";
-  const button = element("button", { ariaLabel: `${verb} ${formatName(label)}` }, verb);
-  button.onclick = showingErrors(() => startTake(label));
-  button.dataset.label = label;
-  const name = element("span", {}, formatName(label));
-  const mark = element("span", { className: "quiet" }, isRecorded ? "✓ recorded" : "");
-  return element("li", {}, name, mark, button);
+/** Return a button whose `key` lets it keep the keyboard's focus when the list is drawn again. */
+function button(text, description, key, handler) {
+  const node = element("button", { ariaLabel: description, onclick: action(handler) }, text);
+  node.dataset.key = key;
+  return node;
 }
 
-function changeRow(change) {
+function takeRow(take) {
+  const when = formatDateAndTime(take.time_s);
+  const text = `${when}, ${formatDuration(take.seconds)}, ${TAKE_STATES[take.state].slice(2)}`;
+  const remove = async () => {
+    if (take.state === "learnt" && !confirm("Delete this take? This cannot be undone.")) return;
+    await call("DELETE", "api/takes", { take: take.id });
+  };
+  const description = `Remove the take of ${formatName(take.label)} from ${when}`;
+  return element("li", {}, element("span", {}, text), button("Remove", description, take.id, remove));
+}
+
+function removeClassButton(label, takeCount) {
+  const name = formatName(label);
+  return button("Remove class", `Remove the class ${name}`, `remove ${label}`, async () => {
+    if (takeCount > 0 && !confirm(`Delete ${name} and its takes? This cannot be undone.`)) return;
+    await call("DELETE", "api/classes", { label });
+  });
+}
+
+function classRow(label, isOpen) {
+  const name = formatName(label);
+  const takes = wearer.takes.filter((take) => take.label === label);
+  const state = Object.keys(TAKE_STATES).find((own) => takes.some((take) => take.state === own));
+  const verb = takes.length > 0 ? "Redo" : "Record";
+  const recordButton = button(verb, `${verb} ${name}`, `record ${label}`, () => record([label]));
+
+  const contents = [element("ul", {}, ...takes.map(takeRow))];
+  const isOwnClass = !wearer.model_classes.includes(label);
+  if (isOwnClass) contents.push(removeClassButton(label, takes.length));
+  if (!state && !isOwnClass) return element("li", {}, element("span", {}, name), recordButton);
+  const mark = element("span", { className: `mark ${state}` }, TAKE_STATES[state] ?? "new");
+  const summary = element("summary", {}, name, " ", mark);
+  summary.dataset.key = `open ${label}`;
+  const details = element("details", { open: isOpen }, summary, ...contents);
+  details.dataset.label = label;
+  return element("li", {}, details, recordButton);
+}
+
+function focusOn(key) {
+  const keyed = [...document.querySelectorAll("#classes [data-key]")];
+  keyed.find((node) => node.dataset.key === key)?.focus({ preventScroll: true });
+}
+
+function showClasses() {
+  const focusedKey = document.activeElement?.dataset.key;
+  const open = [...document.querySelectorAll("#classes details[open]")].map((d) => d.dataset.label);
+  const rows = wearer.listed_classes.map((label) => classRow(label, open.includes(label)));
+  $("#classes").replaceChildren(...rows);
+  focusOn(focusedKey);
+}
+
+function describeChange(change) {
   const unnamed = change.kind === "other" ? "none of these" : "signal";
   const names = new Set(change.takes.map(([label]) => formatName(label) || unnamed));
-  const when = new Date(1000 * change.time_s).toLocaleString();
-  return element("li", {}, `${when}, ${change.kind}: ${[...names].join(", ")}`);
+  return `${CHANGE_KINDS[change.kind] ?? change.kind}: ${[...names].join(", ")}`;
 }
 
 function showChanges() {
-  const rows = wearer.changes.slice(-SHOWN_CHANGES).reverse().map(changeRow);
+  const latestFirst = wearer.changes.slice(-SHOWN_CHANGES).reverse();
+  const rows = latestFirst.map((change) =>
+    element("li", {}, `${formatDateAndTime(change.time_s)}, ${describeChange(change)}`),
+  );
   if (rows.length === 0) {
     rows.push(element("li", { className: "quiet" }, "None: the model is as it came."));
   }
@@ -64,93 +106,68 @@ function showChanges() {
   $("#undo").disabled = wearer.changes.length === 0;
 }
 
-/** Show the wearer's classes, takes and changes, as `api/wearer` gives them. */
+function showVerdict(verdict) {
+  $("#result").hidden = !verdict;
+  if (!verdict) return;
+  const sentences = verdictSentences(verdict, wearer.classes.length === 0);
+  $("#verdict").replaceChildren(...sentences.map((sentence) => element("p", {}, sentence)));
+  $("#insist").hidden = verdict.doubted_takes.length === 0;
+}
+
+function unlearntTakes() {
+  return wearer.takes.filter((take) => take.state !== "learnt");
+}
+
+/** Show the wearer's classes, takes, verdict and changes, as `api/wearer` gives them. */
 export function showWearer(newWearer) {
   wearer = newWearer;
   setText("#how", instructions());
+  notify("#take-problem", wearer.take_problem && `Recording stopped: ${wearer.take_problem}.`);
 
   const estimatesValue = wearer.classes.length === 0;
   const input = $("#add input");
   input.placeholder = estimatesValue ? "The true value" : "A new class";
   input.type = estimatesValue ? "number" : "text";
   input.step = "any";
-  $("#recorder").hidden = !wearer.can_calibrate || recordingLabel !== null;
+  $("#recorder").hidden = !wearer.can_calibrate;
+  $("#all").disabled = wearer.listed_classes.length === 0;
+  $("#learn").disabled = unlearntTakes().length === 0;
 
-  // Replacing the buttons would otherwise take the keyboard's focus away.
-  const focusedLabel = document.activeElement?.dataset.label;
-  $("#classes").replaceChildren(...allLabels().map(classRow));
-  focusButton(focusedLabel);
-
-  $("#learn").disabled = wearer.waiting_takes.length === 0;
+  showClasses();
+  showVerdict(wearer.verdict);
   showChanges();
-  if (wearer.take_problem) notify("#message", `The take was not kept: ${wearer.take_problem}.`);
 }
 
-function takePrompt(state) {
-  if (state.links.some((link) => link.state !== "streaming")) return "Waiting for the sensor";
-  return state.take.phase === "countdown" ? "Get ready" : "Keep going";
-}
-
-const startNextTake = showingErrors(() => startTake(queuedLabels.shift()));
-
-/** Show how the current take is going. `state` is null when the gateway cannot be reached. */
-export function showState(state) {
-  const take = state?.take;
-  const previousLabel = recordingLabel;
-  recordingLabel = take?.label ?? null;
-  $("#recording").hidden = !take;
-  $("#recorder").hidden = Boolean(take) || !wearer?.can_calibrate;
-
-  const wasRecording = previousLabel !== null;
-  if (take) {
-    setText("#prompt", `${takePrompt(state)}: ${formatName(take.label)}`);
-    setText("#count", String(Math.ceil(take.left_s)));
-    if (!wasRecording) $("#cancel").focus();
-  } else if (wasRecording) {
-    focusButton(previousLabel);
-    if (state && queuedLabels.length > 0) startNextTake();
-  }
-}
-
-async function learn({ insist }) {
-  const result = await call("POST", "api/calibrate", { insist });
-  const paragraphs = result.text.split("\n").map((line) => element("p", {}, formatName(line)));
-  $("#verdict").replaceChildren(...paragraphs);
-  const learntAll = result.adopted && result.set_aside.length === 0;
-  $("#insist").hidden = insist || learntAll;
-  $("#result").hidden = false;
+async function learn(takes, insist) {
+  await call("POST", "api/calibrate", { takes, insist });
+  showWearer(await call("GET", "api/wearer"));
   $("#result").focus();
 }
 
+/** Record the classes that have no good take or, if all have one, all of them again. */
 function recordAll() {
-  const unrecorded = allLabels().filter((label) => !wearer.waiting_takes.includes(label));
-  queuedLabels = unrecorded.length > 0 ? unrecorded : allLabels();
-  return startTake(queuedLabels.shift() ?? "");
+  const isDone = (label) => wearer.takes.some((t) => t.label === label && t.state !== "doubted");
+  const missing = wearer.listed_classes.filter((label) => !isDone(label));
+  return record(missing.length > 0 ? missing : wearer.listed_classes);
 }
 
-function cancelTake() {
-  queuedLabels = [];
-  return call("DELETE", "api/takes", { label: "" });
-}
-
-function addClass() {
-  const label = $("#add input").value.trim().replace(/\s+/g, " ");
-  if (label) addedLabels.add(label);
+async function addClass() {
+  const listed = wearer.listed_classes;
+  const { label } = await call("POST", "api/classes", { label: $("#add input").value });
   $("#add").reset();
-  showWearer(wearer);
-  focusButton(label);
+  if (listed.includes(label)) tell(`There is a class ${formatName(label)} already.`);
+  showWearer(await call("GET", "api/wearer"));
+  focusOn(`record ${label}`);
 }
 
 async function undo() {
-  const undone = await call("POST", "api/undo");
-  const kind = { pending: "take", other: "correction" }[undone.kind] ?? undone.kind;
-  $("#result").hidden = true;
-  notify("#message", `The latest ${kind} was undone.`);
+  const latest = wearer.changes.at(-1);
+  await call("POST", "api/undo", { change: latest.id });
+  tell(`Undone, ${describeChange(latest)}.`);
 }
 
-$("#learn").onclick = showingErrors(() => learn({ insist: false }));
-$("#insist").onclick = showingErrors(() => learn({ insist: true }));
-$("#all").onclick = showingErrors(recordAll);
-$("#cancel").onclick = showingErrors(cancelTake);
-$("#add").onsubmit = showingErrors(addClass);
-$("#undo").onclick = showingErrors(undo);
+$("#learn").onclick = action(() => learn(unlearntTakes().map((take) => take.id), false));
+$("#insist").onclick = action(() => learn(wearer.verdict.doubted_takes, true));
+$("#all").onclick = action(recordAll);
+$("#add").onsubmit = action(addClass);
+$("#undo").onclick = action(undo);

@@ -38,13 +38,13 @@ function shadedBands(shades) {
 }
 
 /**
- * Return a named line plot, scaled to the range of its `values`.
+ * Return a named line plot, scaled to the range of its `values` and of any that it `includes`.
  * It has room for `length` samples, and fewer are drawn at its right end.
  * `shades` darkens the ground behind each sample, from 0 to 1.
  */
-export function trace(name, values, length = values.length, shades = []) {
-  const lowest = Math.min(...values);
-  const range = Math.max(...values) - lowest || 1;
+export function trace(name, values, length = values.length, shades = [], includes = []) {
+  const lowest = Math.min(...values, ...includes);
+  const range = Math.max(...values, ...includes) - lowest || 1;
   const firstX = length - values.length;
   const points = values.map((value, index) => {
     const y = LOWEST_Y - ((LOWEST_Y - HIGHEST_Y) * (value - lowest)) / range;
@@ -69,4 +69,10 @@ export function bar(share) {
   const node = element("div", { className: "bar" });
   node.style.width = `${100 * share}%`;
   return node;
+}
+
+/** Return a time axis, whose labels are evenly spaced from its left end to its right. */
+export function axis(labels) {
+  const ticks = labels.map((label) => element("span", {}, label));
+  return element("div", { className: "axis" }, ...ticks);
 }

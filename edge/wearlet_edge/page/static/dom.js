@@ -23,17 +23,3 @@ export function notify(selector, text) {
   setText(selector, text);
   $(selector).hidden = !text;
 }
-
-/** Wrap an event handler so that its failure is shown on the page, not lost in the console. */
-export function showingErrors(handler) {
-  return async (event) => {
-    event?.preventDefault();
-    notify("#message", "");
-    try {
-      await handler(event);
-    } catch (error) {
-      notify("#message", `That did not work: ${error.message}.`);
-      $("#message").scrollIntoView({ block: "nearest" });
-    }
-  };
-}

@@ -15,11 +15,23 @@ export function formatTime(seconds) {
   return new Date(1000 * seconds).toLocaleTimeString();
 }
 
-/** Return a length of time in seconds, in minutes, or in hours and minutes. */
+/** Return a Unix time as the local hour and minute. */
+export function formatMinute(seconds) {
+  return new Date(1000 * seconds).toLocaleTimeString([], { timeStyle: "short" });
+}
+
+/** Return a Unix time as the local day, month, hour and minute. */
+export function formatDateAndTime(seconds) {
+  const day = new Date(1000 * seconds).toLocaleDateString([], { day: "numeric", month: "short" });
+  return `${day}, ${formatMinute(seconds)}`;
+}
+
+/** Return a length of time to the second or, from an hour on, to the minute. */
 export function formatDuration(seconds) {
-  if (seconds < 90) return `${seconds.toFixed(0)} s`;
-  const minutes = Math.round(seconds / 60);
-  if (minutes < 90) return `${minutes} min`;
+  const whole = Math.round(seconds);
+  const minutes = Math.floor(whole / 60);
+  if (minutes === 0) return `${whole} s`;
+  if (minutes < 60) return `${minutes} min ${whole % 60} s`;
   return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 

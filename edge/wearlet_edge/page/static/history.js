@@ -1,9 +1,23 @@
 // The History section: one day's timeline, and the wearer's stored data.
 
+import { action } from "./actions.js";
 import { call, download } from "./api.js";
-import { drawing, svgElement } from "./charts.js";
-import { $, element, showingErrors } from "./dom.js";
-import { formatDuration, formatName, formatTime } from "./format.js";
+import { axis, drawing, svgElement } from "./charts.js";
+import { $, element } from "./dom.js";
+import { formatDuration, formatMinute, formatName, formatTime } from "./format.js";
+
+const HOUR_S = 3600;
+const REFRESH_MS = 3000;
+// A long day takes the gateway a while, and it should spend little of its time on that.
+const REST_PER_WORK = 10;
+const LANE_WIDTH = 1000;
+// Over a shorter time than this, the axis shows seconds too.
+const LONG_AXIS_S = 600;
+const ZONE = encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone);
+
+let refreshTimer;
+// Only the answer to the latest request is shown.
+let requestCount = 0;
 
 /** Return the local date as YYYY-MM-DD. */
 function today() {
@@ -12,45 +26,89 @@ function today() {
   return shifted.toISOString().slice(0, 10);
 }
 
-/** Return the query for the chosen day, from one local midnight to the next. */
-function dayQuery() {
+/** Return the chosen day's Unix times, from one local midnight to the next. */
+function chosenDay() {
   const start = new Date(`${$("#day").value}T00:00`);
   const end = new Date(start);
   end.setDate(start.getDate() + 1);
-  return `since=${start.getTime() / 1000}&until=${end.getTime() / 1000}`;
+  return { since: start.getTime() / 1000, until: end.getTime() / 1000 };
 }
 
-/** Return the cells of one class's row. With a lane each, no colours have to be told apart. */
-function laneCells(label, totalSeconds, timeline) {
-  const squares = timeline.map((slotLabel, x) => (slotLabel === label ? `M${x} 0h1v1h-1z` : ""));
-  const lane = drawing(timeline.length, 1, [svgElement("path", { d: squares.join("") })]);
-  lane.classList.add("lane");
+/** Return the query for the chosen hour, or else for the whole day. */
+function chosenQuery() {
+  const hour = Number($("#hour").value);
+  const { since, until } = hour ? { since: hour, until: hour + HOUR_S } : chosenDay();
+  return `since=${since}&until=${until}`;
+}
+
+/** Return one class's name, total and lane. With a lane each, no colours have to be told apart. */
+function lane(label, { start, end, seconds, spans }) {
+  const x = (time) => ((LANE_WIDTH * (time - start)) / (end - start || 1)).toFixed(1);
+  // The outline has a fixed width on screen, so the shortest bout still shows.
+  const boxes = spans[label].map(([from, to]) => `M${x(from)} 0H${x(to)}V1H${x(from)}z`);
   const name = element("span", {}, formatName(label));
-  const total = element("span", {}, formatDuration(totalSeconds));
-  return [name, lane, total];
+  const total = element("span", {}, formatDuration(seconds[label]));
+  const marks = drawing(LANE_WIDTH, 1, [svgElement("path", { d: boxes.join("") })]);
+  return element("div", { className: "lane" }, name, total, marks);
 }
 
-function timelineChart({ start, end, seconds, timeline }) {
-  const longestFirst = Object.entries(seconds).sort(([, a], [, b]) => b - a);
-  if (longestFirst.length === 0) {
-    return element("p", { className: "quiet" }, "Nothing was decided on this day.");
+function showNote(text) {
+  $("#timeline").replaceChildren(element("p", { className: "quiet" }, text));
+}
+
+function showTimeline(summary) {
+  const { start, end, seconds } = summary;
+  const longestFirst = Object.keys(seconds).sort((a, b) => seconds[b] - seconds[a]);
+  if (longestFirst.length === 0) return showNote("Nothing was decided in this time.");
+  const format = end - start < LONG_AXIS_S ? formatTime : formatMinute;
+  const times = axis([start, (start + end) / 2, end].map(format));
+  $("#timeline").replaceChildren(...longestFirst.map((label) => lane(label, summary)), times);
+}
+
+/** Offer each hour of the day in which something was decided. */
+function listHours(spansByLabel) {
+  const spans = Object.values(spansByLabel).flat();
+  const { since, until } = chosenDay();
+  const options = [element("option", { value: "" }, "The whole day")];
+  for (let hour = since; hour < until; hour += HOUR_S) {
+    if (!spans.some(([from, to]) => from < hour + HOUR_S && to >= hour)) continue;
+    options.push(element("option", { value: hour }, `From ${formatMinute(hour)}`));
   }
-  const lanes = longestFirst.flatMap(([label, total]) => laneCells(label, total, timeline));
-  const times = [start, end].map((time) => element("span", {}, formatTime(time)));
-  const axis = element("div", { className: "axis" }, ...times);
-  const emptyCell = element("span");
-  return element("div", { className: "bars" }, ...lanes, emptyCell, axis);
+  // Replacing the options would close the list under the wearer's finger.
+  if (options.length !== $("#hour").length) $("#hour").replaceChildren(...options);
 }
 
-/** Fetch and show the chosen day, which at first is today. */
-export async function load() {
+async function refresh() {
+  clearTimeout(refreshTimer);
+  if ($("#history").hidden || $("main").hidden) return;
+  const request = ++requestCount;
+  const startedMs = performance.now();
+  if (!document.hidden) {
+    const summary = await call("GET", `api/history?${chosenQuery()}`).catch(() => null);
+    if (request !== requestCount) return;
+    if (summary) showTimeline(summary);
+    else showNote("The history could not be loaded. Trying again.");
+    if (summary && !$("#hour").value) listHours(summary.spans);
+  }
+  const restMs = REST_PER_WORK * (performance.now() - startedMs);
+  refreshTimer = setTimeout(refresh, Math.max(REFRESH_MS, restMs));
+}
+
+function reload() {
+  showNote("Loading.");
+  refresh();
+}
+
+/** Show the whole of the chosen day, which at first is today, and keep it up to date. */
+export function load() {
   $("#day").value ||= today();
-  const day = await call("GET", `api/history?${dayQuery()}`);
-  $("#timeline").replaceChildren(timelineChart(day));
+  listHours({});
+  reload();
 }
 
 function downloadCsv(kind) {
-  return download(`api/history.csv?kind=${kind}&${dayQuery()}`, `${kind}-${$("#day").value}.csv`);
+  const path = `api/history.csv?kind=${kind}&zone=${ZONE}&${chosenQuery()}`;
+  return download(path, `${kind}-${$("#day").value}.csv`);
 }
 
 async function forget() {
@@ -58,12 +116,13 @@ async function forget() {
     "Delete your calibration and all your history from this gateway? This cannot be undone.";
   if (!confirm(question)) return;
   await call("POST", "api/forget");
-  location.reload();
+  dispatchEvent(new Event("forgotten"));
 }
 
-$("#day").onchange = showingErrors(load);
+$("#day").onchange = load;
+$("#hour").onchange = reload;
 for (const button of document.querySelectorAll("[data-csv]")) {
-  button.onclick = showingErrors(() => downloadCsv(button.dataset.csv));
+  button.onclick = action(() => downloadCsv(button.dataset.csv));
 }
-$("#export").onclick = showingErrors(() => download("api/export", "wearer.zip"));
-$("#forget").onclick = showingErrors(forget);
+$("#export").onclick = action(() => download(`api/export?zone=${ZONE}`, "wearer.zip"));
+$("#forget").onclick = action(forget);

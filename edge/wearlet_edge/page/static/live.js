@@ -1,8 +1,9 @@
 // The Live section: the current decision, corrections, the sensors' state and the signal.
 
+import { action, tell } from "./actions.js";
 import { call } from "./api.js";
 import { traces } from "./charts.js";
-import { $, element, notify, setText, showingErrors } from "./dom.js";
+import { $, element, setText } from "./dom.js";
 import { formatDecision, formatName, formatPercent } from "./format.js";
 
 const STATUS_BADGES = { ok: "✓ Live", unsure: "? Unsure", bad_signal: "! Bad signal" };
@@ -12,47 +13,29 @@ const LINK_STATES = {
   lost: "Sensor lost",
   ended: "The recording has ended",
 };
-// A correction covers up to the usual length, but always enough windows to learn from.
-const USUAL_CORRECTION_S = 10;
-const SHORTEST_CORRECTION_WINDOWS = 1.5;
-const LONGEST_CORRECTION_S = 60;
-const RECENT_S = 50;
 const SHORTEST_TRACE_S = 5;
 
-/** The decisions of the last `RECENT_S` seconds, oldest first. */
-export const recentDecisions = [];
-
 let wearer;
+let shownDecision = null;
 // The signal on show, indexed as [time][channel].
 let signalRows = [];
 let isDrawScheduled = false;
 
-/** Return for how many seconds the latest decision's label has not changed. */
-function secondsUnchanged() {
-  const latest = recentDecisions.at(-1);
-  if (!latest) return 0;
-  const lastDifferent = recentDecisions.findLast((decision) => decision.label !== latest.label);
-  const since = lastDifferent ?? recentDecisions[0];
-  return latest.time - since.time;
+/** Teach what led up to the decision on show. A `label` of null says that it was no class. */
+async function correct(label) {
+  const result = await call("POST", "api/correct", { label, time: shownDecision.time });
+  const [seconds] = Object.values(result.learnt_s);
+  if (!result.adopted) return tell(`That was not learnt: ${formatName(result.reason)}.`);
+  if (!seconds) return tell("That was learnt already.");
+  const name = label === null ? "none of these" : formatName(label);
+  tell(`Learnt: those ${seconds.toFixed(0)} s were ${name}. Undo is under Calibrate.`);
 }
 
-/** Teach what the last seconds were. A `label` of null says that they were none of the classes. */
-async function correct(label) {
-  // Reach back only as far as this decision has stood: before that, the wearer did something else.
-  let seconds = Math.min(secondsUnchanged(), USUAL_CORRECTION_S);
-  seconds = Math.max(seconds, SHORTEST_CORRECTION_WINDOWS * wearer.window_s);
-  seconds = Math.min(seconds, LONGEST_CORRECTION_S);
-  const result = await call("POST", "api/correct", { label, seconds });
-  if (result.adopted) {
-    const learnt = `the last ${seconds.toFixed(0)} s were ${label === null ? "none of these" : formatName(label)}`;
-    notify("#message", `Learnt: ${learnt}. Undo is under Calibrate.`);
-  } else {
-    notify("#message", result.text);
-  }
-}
+// One action for all the buttons, so that only one correction is on its way at a time.
+const correctAsTapped = action((event) => correct(event.target.value || null));
 
 function correctionButton(label) {
-  return element("button", { onclick: showingErrors(() => correct(label)) }, formatName(label));
+  return element("button", { value: label, onclick: correctAsTapped }, formatName(label));
 }
 
 /** Show the corrections that the wearer can make, from what `api/wearer` gives. */
@@ -64,13 +47,6 @@ export function showWearer(newWearer) {
   $("#none-of-these").hidden = wearer.classes.length === 0;
   // Replacing the buttons takes the keyboard's focus away, so it is done only when needed.
   if (classesChanged) $("#choices").replaceChildren(...wearer.classes.map(correctionButton));
-}
-
-/** Remember a decision, and drop those that are old or from before the clock jumped back. */
-export function addDecision(decision) {
-  recentDecisions.push(decision);
-  const isRecent = ({ time }) => time >= decision.time - RECENT_S && time <= decision.time;
-  while (!isRecent(recentDecisions[0])) recentDecisions.shift();
 }
 
 /** Add samples to the traces. The gateway sends every `step`th; `fresh` ones follow a gap. */
@@ -97,7 +73,7 @@ function decisionHint(state) {
     return "Little was recognised lately. If you were doing the classes, the sensor may have moved: calibrate again.";
   }
   const faults = Object.entries(state.faulty_channels).map(
-    ([channel, fault]) => `${channel} has been ${fault}`,
+    ([channel, fault]) => `${channel} is ${fault}`,
   );
   return faults.length > 0 ? `Check the sensor: ${faults.join(", ")}.` : "";
 }
@@ -144,6 +120,7 @@ function linkDefinitions(link) {
 /** Show the decision and the sensors. `state` is null when the gateway cannot be reached. */
 export function showState(state) {
   const decision = state?.current ? state.decision : null;
+  shownDecision = decision;
   if (decision) {
     setText("#status", STATUS_BADGES[decision.status]);
     setText("#label", formatDecision(decision));
@@ -165,5 +142,5 @@ export function showState(state) {
   $("#links").replaceChildren(...links.flatMap(linkDefinitions));
 }
 
-$("#none-of-these").onclick = showingErrors(() => correct(null));
-$("#true-value").onsubmit = showingErrors(() => correct($("#true-value input").value));
+$("#none-of-these").onclick = correctAsTapped;
+$("#true-value").onsubmit = action(() => correct($("#true-value input").value));

@@ -1,39 +1,40 @@
 // The Why section: which moments and channels a decision rests on.
 
+import { action } from "./actions.js";
 import { call } from "./api.js";
-import { bar, trace, traces } from "./charts.js";
-import { $, element, setText, showingErrors } from "./dom.js";
+import { axis, bar, trace, traces } from "./charts.js";
+import { $, element, setText } from "./dom.js";
 import { formatDecision, formatName, formatPercent, formatTime } from "./format.js";
-import { recentDecisions } from "./live.js";
 
-// While the label stays the same, one in this many decisions is offered.
-const OFFERED_EVERY = 16;
 // Keeps a divisor above zero.
 const TINY = 1e-9;
-
-function isWorthOffering(decision, index) {
-  if (decision.status === "bad_signal") return false;
-  const isLastOfItsLabel = decision.label !== recentDecisions[index + 1]?.label;
-  return isLastOfItsLabel || index % OFFERED_EVERY === 0;
-}
+const EXPLANATION_PARTS = ["#moments", "#channels", "#nearest", "#example"];
 
 function decisionOption(decision) {
-  const text = `${formatTime(decision.time)}  ${formatDecision(decision)}`;
+  const doubt = decision.status === "unsure" ? " (unsure)" : "";
+  const text = `${formatTime(decision.time)}  ${formatDecision(decision)}${doubt}`;
   return element("option", { value: decision.time }, text);
 }
 
-function listDecisions() {
+/** The gateway keeps the signal of the decisions that it lists. */
+async function listDecisions() {
+  const earlier = await call("GET", "api/decisions");
   const latest = element("option", { value: "" }, "The latest decision");
-  const earlier = recentDecisions.filter(isWorthOffering).reverse().map(decisionOption);
-  $("#which").replaceChildren(latest, ...earlier);
+  $("#which").replaceChildren(latest, ...earlier.map(decisionOption));
 }
 
-function showMoments(moments, channelNames, signal) {
-  const largest = Math.max(...moments, TINY);
-  const shades = moments.map((moment) => Math.max(moment / largest, 0));
+/** The scale reaches from zero, so moments that all count alike are drawn level, and unshaded. */
+function showMoments({ strength, signal, rate_hz }, channelNames) {
+  const mean = strength.reduce((sum, value) => sum + value) / strength.length;
+  const highest = Math.max(...strength);
+  const scale = Math.max(highest - mean, Math.abs(mean) / 2, TINY);
+  const shades = strength.map((value) => Math.max(value - mean, 0) / scale);
+  const seconds = signal.length / rate_hz;
+  const times = [`${seconds.toFixed(1)} s before`, `${(seconds / 2).toFixed(1)} s`, "the decision"];
   $("#moments").replaceChildren(
-    trace("how much it counted", moments, moments.length, shades),
+    trace("how much it counted", strength, strength.length, shades, [0, 2 * mean]),
     ...traces(channelNames, signal, signal.length, shades),
+    axis(times),
   );
 }
 
@@ -65,16 +66,35 @@ function showNearest(nearest, channelNames) {
   $("#example").replaceChildren(...traces(channelNames, nearest.signal));
 }
 
-async function explain() {
-  const time = $("#which").value;
-  const path = time ? `api/explain?time=${time}` : "api/explain";
-  const { decision, signal, moments, channels, nearest } = await call("GET", path);
-  const channelNames = Object.keys(channels);
-  setText("#explained", `Why ${formatDecision(decision)}, at ${formatTime(decision.time)}?`);
-  showMoments(moments, channelNames, signal);
-  showChannels(channels);
-  showNearest(nearest, channelNames);
-  listDecisions();
+function showDecision(decision) {
+  const [answer, time] = [formatDecision(decision), formatTime(decision.time)];
+  const confidence = `${formatPercent(decision.confidence)} confidence`;
+  if (decision.status === "unsure") {
+    setText("#explained", `Unsure at ${time}. Why was ${answer} the best guess?`);
+    setText("#sureness", `It was too weak or too unfamiliar to count, with ${confidence}.`);
+  } else {
+    setText("#explained", `Why ${answer}, at ${time}?`);
+    setText("#sureness", `It was decided with ${confidence}.`);
+  }
+}
+
+function showNoExplanation(reason) {
+  setText("#explained", "Why that decision?");
+  setText("#sureness", reason);
+  for (const selector of EXPLANATION_PARTS) $(selector).replaceChildren();
+}
+
+async function explain(time) {
+  try {
+    const explanation = await call("GET", time ? `api/explain?time=${time}` : "api/explain");
+    const channelNames = Object.keys(explanation.channels);
+    showDecision(explanation.decision);
+    showMoments(explanation, channelNames);
+    showChannels(explanation.channels);
+    showNearest(explanation.nearest, channelNames);
+  } catch (error) {
+    showNoExplanation(error.status ? `Nothing can be shown: ${error.message}.` : error.message);
+  }
 }
 
 function shareCell(share) {
@@ -96,10 +116,14 @@ function showImportance(importance) {
 }
 
 /** Fetch and show the latest decision's explanation, and the channels by class. */
-export async function load() {
-  listDecisions();
-  await explain();
+export const load = action(async () => {
+  await explain("");
+  await listDecisions();
   showImportance(await call("GET", "api/importance"));
-}
+});
 
-$("#explain").onclick = showingErrors(explain);
+$("#explain").onclick = action(async () => {
+  const time = $("#which").value;
+  await explain(time);
+  if (!time) await listDecisions();
+});
