@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PACKAGES = ["calibrate/wearlet_calibrate", "edge/wearlet_edge", "export/wearlet_export", "wearlet"]
 EXPORT_FOLDERS = "data heads graphs encoders runs optimisation transfer training evaluation"
-EDGE_FOLDERS = "signal files sensors sources model wearers service page"
+EDGE_FOLDERS = "signal files studies sensors sources model wearers service page"
 SOURCES = {
     ".".join(path.relative_to(folder.parent).with_suffix("").parts): path.read_text()
     for folder in [ROOT / package for package in PACKAGES]

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from wearlet.benchmarking import bench as bench
     from wearlet.benchmarking import compare_benches as compare_benches
     from wearlet.benchmarking import join_power_log as join_power_log
+    from wearlet.inspecting import inspect as inspect
     from wearlet.model import Model as Model
     from wearlet.model import load as load
     from wearlet.service import doctor as doctor
@@ -44,6 +45,7 @@ _HOMES = {
     "wearlet_edge.service.gateway": ("Plan",),
     "wearlet_edge.service.session": ("Served",),
     "wearlet.benchmarking": ("bench", "compare_benches", "join_power_log"),
+    "wearlet.inspecting": ("inspect",),
     "wearlet.wearers": ("Wearers",),
     "wearlet.workstation": (
         "StartFrom",

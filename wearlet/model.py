@@ -25,9 +25,9 @@ from wearlet_edge.model.variants import stored_default
 from wearlet_edge.signal.labels import Segment, clean_label
 from wearlet_edge.signal.path import as_signal
 from wearlet_edge.sources import Arrays, Named, Source
-from wearlet_edge.sources.contract import SignalSource
+from wearlet_edge.sources.contract import NamedSegments, SignalSource
 from wearlet_edge.wearers.calibration import Calibration
-from wearlet_edge.wearers.cutting import labelled_as
+from wearlet_edge.wearers.cutting import labelled_as, labelled_by_file_name
 from wearlet_edge.wearers.database import home_folder
 from wearlet_edge.wearers.guided import Guide, guided_calibration, take_seconds
 from wearlet_edge.wearers.personal import Personaliser
@@ -62,8 +62,8 @@ class Model:
     """A loaded bundle. Its methods raise WearletError for bad input.
 
     Without a `wearer`, a method uses the population's head. An unknown wearer is an error, except
-    in the methods that calibrate, which create them. A `source` is a file, `ble:NAME`, `sim:FILE`,
-    a `Source` or `Arrays`.
+    in the methods that calibrate, which create them. A `source` is a file, `-`, `ble:NAME`,
+    `lsl:NAME`, `sim:FILE`, a `Source` or `Arrays`.
 
     Attributes:
         recipe: The channels, rate and window that it listens to.
@@ -174,13 +174,21 @@ class Model:
     def _segments(self, source: Input) -> list[Segment]:
         return _described(source).segments(self.recipe, self.runtime.manifest.profile)
 
-    def _last_segments(self, source: Input, last_s: float | None) -> list[Segment]:
-        segments = self._segments(source)
+    def _takes(self, source: Input, wearer: str, last_s: float | None) -> list[NamedSegments]:
+        takes = _described(source).takes(self.recipe, self.runtime.manifest.profile, wearer)
         if last_s is None:
-            return segments
+            return takes
+        if len(takes) > 1:
+            raise RecordingError("--last is for one recording, but this source holds several")
+        file_name, segments = takes[0]
         end = len(segments[-1].values)
         start = max(end - round(last_s * self.recipe.rate_hz), 0)
-        return [segments[-1].cut(start, end, self.recipe.rate_hz)]
+        return [NamedSegments(file_name, [segments[-1].cut(start, end, self.recipe.rate_hz)])]
+
+    def _last_segments(self, source: Input, wearer: str, last_s: float | None) -> list[Segment]:
+        return [
+            segment for take in self._takes(source, wearer, last_s) for segment in take.segments
+        ]
 
     def calibrate(
         self,
@@ -194,15 +202,20 @@ class Model:
         """Fit a wearer's head to a labelled recording, in addition to what is stored of them.
 
         Args:
-            source: The recording.
+            source: A recording, a folder of takes, or a study that has this wearer in it.
             wearer: Whose it is.
             label: The class or the value of the whole recording, in place of its own labels.
             last_s: Use only this many seconds from its end.
             insist: Learn the takes whatever the guard makes of them.
         """
-        segments = self._last_segments(source, last_s)
-        if label is not None:
-            segments = [labelled_as(segment, clean_label(label)) for segment in segments]
+        if label is not None and isinstance(source, Source) and source.options.labels:
+            raise RecordingError("--label replaces the labels of --labels, so give only one")
+        takes = self._takes(source, wearer, last_s)
+        if label is None:
+            segments = labelled_by_file_name(takes, self.classes)
+        else:
+            cleaned = clean_label(label)
+            segments = [labelled_as(own, cleaned) for take in takes for own in take.segments]
         return self.personaliser(wearer).calibrate(segments, insist=insist)
 
     def calibrate_guided(
@@ -233,13 +246,13 @@ class Model:
 
     def adapt(self, source: Input, wearer: str, *, last_s: float | None = None) -> Calibration:
         """Learn on from a recording without labels, or its last seconds, on top of any takes."""
-        return self.personaliser(wearer).adapt(self._last_segments(source, last_s))
+        return self.personaliser(wearer).adapt(self._last_segments(source, wearer, last_s))
 
     def mark_as_other(
         self, source: Input, wearer: str, *, last_s: float | None = None
     ) -> Calibration:
         """Learn that a recording, or its last seconds, is none of the classes."""
-        return self.personaliser(wearer).mark_as_other(self._last_segments(source, last_s))
+        return self.personaliser(wearer).mark_as_other(self._last_segments(source, wearer, last_s))
 
     def correct(
         self, stream: Stream, wearer: str, label: str | None, seconds: float = 10.0

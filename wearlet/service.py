@@ -53,7 +53,7 @@ def record(
 
     Args:
         recipe: Gives the channels and the rate. It may be a bundle.
-        source: The sensor, as `ble:NAME` or `sim:FILE`.
+        source: The sensor, as `ble:NAME`, `lsl:NAME`, `sim:FILE` or `-`.
         out: The file to create. It is removed again if nothing was recorded.
         seconds: Stop after this long, and not only at Ctrl-C.
         label: The rows' label, or a function that is asked for it several times a second.
@@ -68,7 +68,7 @@ def record(
     else:
         loaded = load_recipe(recipe)
     if not described.kind.is_live:
-        raise RecordingError("record from ble:NAME or sim:FILE")
+        raise RecordingError("record from ble:NAME, lsl:NAME, sim:FILE or a pipe")
     if path.exists():
         raise RecordingError(
             f"{path} exists. A recording cannot be made again, so choose another name"

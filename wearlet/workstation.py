@@ -25,7 +25,7 @@ PACKAGED = "motion"
 def _dataset(
     recipe: Recipe | str | Path, data: "Path | str | Dataset", options: ReadOptions | None
 ) -> "Dataset":
-    """Read a folder of wearers. A `Dataset` is taken as it is, with its own recipe."""
+    """Read a study. A `Dataset` is taken as it is, with its own recipe."""
     loaded = load_recipe(recipe)
     import_extra("wearlet_export.training.supervised", "train")
     from wearlet_export.data.loading import load_dataset
@@ -120,7 +120,7 @@ def train(
 
     Args:
         recipe: A built-in name, a TOML file or a `Recipe`.
-        data: A folder of `<wearer>/<recording>` files, with two labelled wearers or more.
+        data: A study, as a folder, a pattern or a table, with two labelled wearers or more.
         out: The folder to save the run to, if any.
         seed: The same seed and data give the same run.
         start: Another run, unlabelled recordings, a background or your own encoder to draw on.

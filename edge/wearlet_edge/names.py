@@ -17,6 +17,8 @@ _SYNONYMS = {
     "pleth": "ppg",
     "axis": "",
 }
+# How files of one kind of sensor are named.
+SENSOR_WORDS = [*filter(_SYNONYMS.get, _SYNONYMS), "acc", "gyro", "mag", "ecg", "emg", "eeg", "ppg"]
 _WORD = re.compile(r"[^\W_]+")
 # The place before the last letter of "accX".
 _BEFORE_AXIS = re.compile(r"(?<=[a-z])(?=[XYZ]$)")
@@ -45,3 +47,12 @@ def find_first(names: Sequence[str], wanted: Iterable[str]) -> int | None:
         if name in names:
             return names.index(name)
     return None
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    """Sort names as people count: p2 before p10."""
+
+    def with_padded_numbers(name: str) -> str:
+        return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
+
+    return sorted(names, key=with_padded_numbers)

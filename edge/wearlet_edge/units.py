@@ -16,7 +16,7 @@ TIME = "time"
 # Per quantity: the size of each unit in the first one, then its spellings.
 _SPELLINGS: dict[str, list[tuple[float, str]]] = {
     ACCELERATION: [
-        (1, "m/s2 m/s/s ms-2 m/sec2 mps2"),
+        (1, "m/s2 m/s/s ms-2 m/sec2 mps2 meters/second2"),
         (GRAVITY_M_S2, "g gs g's"),
         (GRAVITY_M_S2 / 1000, "mg milli-g millig"),
         (GRAVITY_M_S2 / 64, "g/64 1/64g"),
@@ -24,12 +24,17 @@ _SPELLINGS: dict[str, list[tuple[float, str]]] = {
         (0.3048, "ft/s2"),
     ],
     ROTATION: [
-        (1, "rad/s rad/sec rads-1 radians/s radian/s"),
-        (math.pi / 180, "deg/s deg/sec dps °/s °/sec degrees/s degree/s degs-1"),
+        (1, "rad/s rad/sec rads-1 radians/s radian/s radians/second"),
+        (math.pi / 180, "deg/s deg/sec dps °/s °/sec degrees/s degree/s degs-1 degrees/second"),
         (math.pi / 180_000, "mdps mdeg/s"),
         (math.pi / 30, "rpm"),
     ],
-    "voltage": [(1, "v volt volts"), (1e-3, "mv"), (1e-6, "uv"), (1e-9, "nv")],
+    "voltage": [
+        (1, "v volt volts"),
+        (1e-3, "mv millivolt millivolts"),
+        (1e-6, "uv microvolt microvolts"),
+        (1e-9, "nv"),
+    ],
     "magnetic field": [(1, "ut"), (1e-3, "nt"), (1e3, "mt"), (100, "gauss")],
     "pressure": [(1, "pa"), (100, "hpa mbar"), (1e3, "kpa"), (133.322, "mmhg")],
     "temperature": [(1, "°c degc c celsius")],

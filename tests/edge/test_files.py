@@ -1,7 +1,7 @@
 import contextlib
 import gzip
 import tracemalloc
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import edfio
 import numpy as np
@@ -10,54 +10,28 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wearlet
+from tests.edge.tables import (
+    CLEAN,
+    EPOCH_S,
+    LINES,
+    MOTION,
+    RECIPE,
+    TIME_S,
+    VALUES,
+    dated,
+    read,
+    saved,
+    table,
+    wave,
+)
 from tests.helpers import write_csv, write_wfdb
-from wearlet_edge.files.recording import open_recording
+from wearlet_edge.files.opening import open_recording
 
-RECIPE = wearlet.Recipe("test", 50, 1.0, 0.5, {f"acc_{axis}": "g" for axis in "xyz"})
-MOTION = wearlet.load_recipe("shoulder")
-START = datetime(2026, 3, 14, 13, 5, tzinfo=UTC)
-EPOCH_S = START.timestamp()
-
-
-def wave(time_s):
-    return np.stack(
-        [0.2 * np.sin(3 * time_s), 0.1 * np.cos(2 * time_s), 1 + 0.1 * np.sin(time_s)], 1
-    )
-
-
-TIME_S = np.arange(300) / 50
-VALUES = wave(TIME_S).round(4)
-
-
-def table(header, row, time_s=TIME_S):
-    """`row` formats t (seconds), when (a datetime), ms (Unix time), and x, y, z (g)."""
-    rows = [
-        row(t=t, when=START + timedelta(seconds=t), ms=round((EPOCH_S + t) * 1e3), x=x, y=y, z=z)
-        for t, (x, y, z) in zip(time_s.tolist(), wave(time_s).round(4).tolist(), strict=True)
-    ]
-    return "\n".join([header, *rows] if header else rows) + "\n"
-
-
-def dated(pattern):
-    return table(
-        "time,acc_x,acc_y,acc_z",
-        lambda when, x, y, z, **_: f'"{when.strftime(pattern)}",{x},{y},{z}',
-    )
-
-
-CLEAN = table("time,acc_x,acc_y,acc_z", "{t},{x},{y},{z}".format)
-LINES = CLEAN.splitlines(keepends=True)
-
-
-def read(path, recipe=RECIPE, **options):
-    return wearlet.Source(path, wearlet.ReadOptions(**options)).recording(recipe).segments()
-
-
-def saved(folder, text, name="recording.csv"):
-    (folder / name).write_text(text, newline="")
-    return folder / name
-
-
+ACTILIFE = (
+    "--- Data File Created By ActiGraph GT3X+ ActiLife v6.13 date format d/M/yyyy at 50 Hz ---\n"
+    "Serial Number: 1\nStart Time 13:05:00\nStart Date 12/3/2026\n"
+    "Epoch Period (hh:mm:ss) 00:00:00\n-----\n"
+)
 FORMS = {
     "semicolons and decimal commas": (CLEAN.replace(",", ";").replace(".", ","), 0),
     "tabs": (CLEAN.replace(",", "\t"), 0),
@@ -92,7 +66,31 @@ FORMS = {
                 f"{when:%FT%T};{round(t * 1e9)};{1e3 * x};{1e3 * y};{1e3 * z}"
             ),
         ),
+        EPOCH_S,
+    ),
+    "pandas's index": (table(",acc_x,acc_y,acc_z", "{when:%F %T.%f},{x},{y},{z}".format), EPOCH_S),
+    "dates without a name, last": (
+        table("acc_x,acc_y,acc_z,", "{x},{y},{z},{when:%F %T.%f}".format),
+        EPOCH_S,
+    ),
+    "bare axes": (table("time,x,y,z", "{t},{x},{y},{z}".format), 0),
+    "a semicolon after each row": (CLEAN.replace("\n", ";\n"), 0),
+    "a spreadsheet's days": (
+        table(LINES[0].strip(), lambda t, x, y, z, **_: f"{45365 + t / 86400!r},{x},{y},{z}"),
+        1710374400,
+    ),
+    "one stamp for each packet": (
+        table(LINES[0].strip(), lambda t, x, y, z, **_: f"{round(50 * t) // 5 / 10},{x},{y},{z}"),
         0,
+    ),
+    "physics toolbox": (table("\ntime,gFx,gFy,gFz,ax,", "{t},{x},{y},{z},0,".format), 0),
+    "actilife without times": (
+        table(ACTILIFE + "Accelerometer X,Accelerometer Y,Accelerometer Z", "{x},{y},{z}".format),
+        EPOCH_S - 2 * 86400,
+    ),
+    "actilife without a header": (
+        table(ACTILIFE.strip(), "{x},{y},{z}".format),
+        EPOCH_S - 2 * 86400,
     ),
     "metawear": (
         table(
@@ -147,6 +145,14 @@ def test_options_say_what_a_file_leaves_out(tmp_path, text, options):
 
 
 REFUSED = {
+    "several devices": table(
+        "time,device,acc_x,acc_y,acc_z", "{t},a,{x},{y},{z}\n{t}1,b,{y},{x},{z}".format
+    ),
+    "too large for g|where g is due": table(
+        LINES[0].strip(),
+        lambda t, x, y, z, **_: f"{t},0,0,0" if t < 20 else f"{t},{99 * x},{99 * y},{99 * z}",
+        np.arange(1300) / 50,
+    ),
     "missing channel acc_z": CLEAN.replace("acc_z", "other"),
     "could be 'acc_x'": table("time,acc_x,ACC X,acc_y,acc_z", "{t},{x},{y},{y},{z}".format),
     "in 'deg/s', which cannot be converted": CLEAN.replace("acc_z", "acc_z (deg/s)"),
@@ -354,3 +360,42 @@ def test_a_bad_first_time_changes_neither_the_header_nor_the_unit(
     except wearlet.WearletError as error:
         found = str(error)
     assert found == pytest.approx([2.58]) or f"line 2: '{first_time}' is not" in found
+
+
+@pytest.mark.parametrize(
+    ("length_s", "rows", "runs"),
+    [
+        (40, "0:00,0:20,a\n0:20,0:35,b", [(0, 1000, "a"), (1000, 1750, "b")]),
+        (40, "0:00,0:20.5,a", [(0, 1025, "a")]),
+    ],
+)
+def test_label_times_of_two_parts_are_minutes_and_seconds_where_only_that_fits(
+    tmp_path, length_s, rows, runs
+):
+    text = table(LINES[0].strip(), "{t},{x},{y},{z}".format, np.arange(50 * length_s) / 50)
+    (segment,) = read(saved(tmp_path, text), labels=saved(tmp_path, rows, "l.csv"))
+    assert segment.runs() == runs
+
+
+def test_label_times_of_two_parts_are_hours_and_minutes_beside_times_of_day(tmp_path):
+    text = table(LINES[0].strip(), "{when:%T.%f},{x},{y},{z}".format, np.arange(7000) / 50)
+    (segment,) = read(saved(tmp_path, text), labels=saved(tmp_path, "13:06,13:07,a", "l.csv"))
+    assert segment.runs() == [(3000, 6000, "a")]
+
+
+def test_label_times_of_two_parts_that_fit_both_ways_are_refused(tmp_path):
+    text = table(LINES[0].strip(), "{t},{x},{y},{z}".format, np.arange(7000) / 50)
+    with pytest.raises(wearlet.WearletError, match="hours and minutes, or minutes and seconds"):
+        read(saved(tmp_path, text), labels=saved(tmp_path, "0:00,0:02,a", "l.csv"))
+
+
+def test_a_sensor_at_rest_is_not_called_clipped(tmp_path):
+    values = np.random.default_rng(0).choice([0, 0, 0, 0, 1], (400, 3)) / 64 + [0, 0, 1]
+    recording = open_recording(write_csv(tmp_path / "a.csv", values, names=RECIPE.channels), RECIPE)
+    recording.segments()
+    assert recording.report.clipped == 0
+
+
+def test_a_mapping_that_names_no_column_of_the_file_is_refused(tmp_path):
+    with pytest.raises(wearlet.WearletError, match="no column 'clock'"):
+        read(saved(tmp_path, CLEAN), columns={"epoch": "clock"})

@@ -46,10 +46,12 @@ def serving_here(sources, model=MODEL, home=None, **settings):
 
 
 def write_config(folder, sources, head="", tail=""):
-    tables = "".join(
-        f"[[wearers]]\nname = {json.dumps(name)}\nmodel = '{MODEL}'\nsource = '{source}'\nspeed = 4\n"
-        for name, source in sources.items()
-    )
+    tables = ""
+    for name, source in sources.items():
+        tables += (
+            f"[[wearers]]\nname = {json.dumps(name)}\nmodel = '{MODEL}'\nsource = '{source}'\n"
+        )
+        tables += "speed = 4\n" if str(source).startswith("sim:") else ""
     (folder / "gateway.toml").write_text(f"{head}\n{tables}\n{tail}")
     return folder / "gateway.toml"
 

@@ -8,10 +8,13 @@ import wearlet
 from wearlet.cli.common import (
     PATH,
     POSITIVE,
+    READ_SETTINGS,
+    SOURCE_SETTINGS,
     current_read_options,
     echo_json,
     echo_table,
     json_option,
+    refuse_unused,
     source_options,
 )
 
@@ -69,15 +72,21 @@ def bench(
     """Measure latency, cost and energy on this board."""
     from wearlet_edge.bench.report import latency_rows, summary_rows
 
+    measuring = ["--source", "--sensor", "--speed", "--seconds", "--meter", "--set-default"]
     if compare:
+        joining = ["--power-log", "--out", "--battery-wh", *READ_SETTINGS]
+        refuse_unused("with --compare", *measuring, *joining)
         _echo_comparison(model, compare, as_json)
         return
     if power_log:
+        refuse_unused("with --power-log", *measuring)
         options = current_read_options()
         results = wearlet.join_power_log(
             model, power_log, out, battery_wh=battery_wh, options=options
         )
     else:
+        if not source:
+            refuse_unused("without --source", *SOURCE_SETTINGS)
         results = wearlet.bench(
             model,
             source,

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 Command = Callable[..., None]
 PATH = click.Path(path_type=Path)
 POSITIVE = click.FloatRange(0, min_open=True)
+READ_SETTINGS = ("--columns", "--rate", "--date-order")
+SOURCE_SETTINGS = ("--sensor", "--speed", *READ_SETTINGS)
 _READ_OPTIONS_KEY = "read_options"
 
 model_argument = click.argument("model", type=PATH)
@@ -84,7 +86,7 @@ def source_options(required: bool = True) -> Callable[[Command], Command]:
             metavar="SOURCE",
             multiple=True,
             required=required,
-            help="A file, ble:NAME_OR_ADDRESS or sim:FILE. Name several: wrist=ble:A.",
+            help="A file, - for a pipe, ble:NAME, lsl:NAME or sim:FILE. Name several: wrist=ble:A.",
         )
         @click.option("--sensor", metavar="TOML", multiple=True, help="Settings for a sensor.")
         @click.option(
@@ -101,6 +103,15 @@ def source_options(required: bool = True) -> Callable[[Command], Command]:
         return wrapper
 
     return decorate
+
+
+def refuse_unused(when: str, *flags: str) -> None:
+    """Raise a usage error if one of these options was given, since it would have no effect."""
+    context = click.get_current_context()
+    for parameter in context.command.params:
+        origin = context.get_parameter_source(parameter.name or "")
+        if parameter.opts[0] in flags and origin == click.core.ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"{parameter.opts[0]} has no effect {when}")
 
 
 def echo_json(value: object) -> None:

@@ -11,11 +11,10 @@ from wearlet.cli.common import (
     PATH,
     POSITIVE,
     echo_json,
-    echo_scores,
-    echo_variants,
     engine_option,
     json_option,
     model_argument,
+    refuse_unused,
     source_options,
 )
 from wearlet.cli.terminal import TerminalGuide, decision_writer, prompt_printer
@@ -78,7 +77,7 @@ def calibrate(
     engine: str | None,
     as_json: bool,
 ) -> None:
-    """Fit the model's head to a wearer, from a labelled file or by prompts."""
+    """Fit the model's head to a wearer, from labelled files, a folder of takes, or by prompts."""
     loaded = wearlet.load(model, engine)
     if output:
         loaded = loaded.output(output)
@@ -88,11 +87,16 @@ def calibrate(
             "--unlabelled and --other go neither with each other, nor with --label, --classes, "
             "--seconds or --insist"
         )
+    if unlabelled or other:
+        refuse_unused("with --unlabelled or --other", "--labels")
     if unlabelled:
         result = loaded.adapt(source, wearer, last_s=last)
     elif other:
         result = loaded.mark_as_other(source, wearer, last_s=last)
     elif source.kind.is_live and (asks_for_prompts or not source.kind.has_recording):
+        refuse_unused("with prompts", "--labels", "--last")
+        if classes:
+            refuse_unused("with --classes", "--label")
         names = classes.split(",") if classes else []
         if label and not names:
             names = [label]
@@ -110,34 +114,6 @@ def calibrate(
 
 
 @click.command()
-@model_argument
-@json_option
-def inspect(model: Path, as_json: bool) -> None:
-    """Show what a bundle expects, decides and scored."""
-    loaded = wearlet.load(model)
-    if as_json:
-        return echo_json(loaded.describe())
-    recipe, manifest = loaded.recipe, loaded.runtime.manifest
-    click.echo(f"{recipe.name} (format {manifest.format_version}, {manifest.wearer_count} wearers)")
-    click.echo(
-        f"Channels: {', '.join(f'{name} ({unit})' for name, unit in recipe.channels.items())}"
-    )
-    click.echo(
-        f"Signal: {recipe.rate_hz:g} Hz, windows of {recipe.window / recipe.rate_hz:g} s, "
-        f"a decision {loaded.runtime.windower.pace} from the last {manifest.smoothing} window(s)"
-    )
-    for output in manifest.outputs:
-        click.echo(f"{output.name}: {', '.join(output.classes) or 'a value'}")
-        echo_scores(output.scores)
-    has_background = len(loaded.runtime.population.background) > 0
-    click.echo(
-        f"It has {'a' if has_background else 'no'} background of other movement, and `serve` "
-        f"{'learns' if loaded.runtime.learns_by_itself else 'does not learn'} on by itself"
-    )
-    return echo_variants(loaded.runtime.bundle, loaded.engine)
-
-
-@click.command()
 @click.option(
     "--train", is_flag=True, help="Train and export first, in place of the packaged model."
 )
@@ -148,7 +124,9 @@ def demo(train: bool, page: bool, port: int | None, as_json: bool) -> None:
     """Stream, calibrate and score new wearers of the packaged data. Stores nothing."""
     from wearlet.cli.demo import show_demo
 
+    if not page:
+        refuse_unused("without --page", "--port")
     show_demo(train, page, port, as_json)
 
 
-COMMANDS = [run, calibrate, inspect, demo]
+COMMANDS = [run, calibrate, demo]

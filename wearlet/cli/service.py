@@ -11,10 +11,12 @@ import wearlet
 from wearlet.cli.common import (
     PATH,
     POSITIVE,
+    SOURCE_SETTINGS,
     echo_json,
     echo_table,
     engine_option,
     json_option,
+    refuse_unused,
     source_options,
 )
 
@@ -52,7 +54,8 @@ def record(
             for line in typed:
                 labels[0] = "".join(filter(str.isprintable, line.decode(errors="replace")))[:100]
 
-    threading.Thread(target=read_labels, daemon=True).start()
+    if source.kind.can_reopen or sys.stdin.isatty():  # or else the signal may be coming from there
+        threading.Thread(target=read_labels, daemon=True).start()
     if sys.stdin.isatty():
         click.echo(
             "Type a label and Enter to change it, just Enter for none, Ctrl-C to stop.", err=True
@@ -83,6 +86,7 @@ def echo_links(links: dict[str, str]) -> None:
 )
 @click.option("--keep-signal", is_flag=True, help="Store the raw signal too.")
 @click.option("--no-learn-on", is_flag=True, help="Do not learn from the served signal.")
+@click.option("--lsl", is_flag=True, help="Publish decisions to the Lab Streaming Layer.")
 @click.option("--retention-days", type=POSITIVE, help="How long history is kept.  [default: 30]")
 @engine_option
 def serve(
@@ -97,6 +101,8 @@ def serve(
     """Decide, store and publish until stopped, with a page for each wearer."""
     from wearlet_edge.service.config import read_config
 
+    if not source:
+        refuse_unused("without --source", *SOURCE_SETTINGS)
     if config and not (model or source or wearer or engine):
         plan = wearlet.Plan.of(read_config(config))
     elif model and source and wearer and not config:

@@ -16,10 +16,14 @@ from wearlet.cli.common import (
     echo_variants,
     json_option,
     read_options,
+    refuse_unused,
 )
 
 data_option = click.option(
-    "--data", type=PATH, required=True, help="<wearer>/<recording>.csv files."
+    "--data",
+    type=PATH,
+    required=True,
+    help="A folder of wearers, a pattern such as 'DIR/{wearer}-{label}-*.csv', or a table.",
 )
 seed_option = click.option("--seed", type=click.IntRange(0, 2**32), default=0, show_default=True)
 
@@ -168,6 +172,8 @@ def evaluate(
     options: "wearlet.ReadOptions",
 ) -> None:
     """Cross-validate by wearer, and write a report."""
+    if leave_one_out:
+        refuse_unused("with --leave-one-out", "--folds")
     results = wearlet.evaluate(
         recipe,
         data,

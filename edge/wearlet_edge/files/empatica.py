@@ -1,10 +1,10 @@
 """Empatica E4 exports, which have the start time in row 1, the rate in row 2, and no names."""
 
-from itertools import islice
+from pathlib import PurePath
 from typing import NamedTuple
 
 from wearlet_edge.files.table import Column
-from wearlet_edge.files.text_file import HEAD_LINES, TextFile
+from wearlet_edge.files.text_file import TextFile
 from wearlet_edge.files.text_format import split_rows
 from wearlet_edge.files.timestamps import is_stamp
 from wearlet_edge.names import canonical
@@ -52,12 +52,12 @@ def _parse_start_s(file: TextFile, cell: str) -> float:
 def _columns(file: TextFile) -> list[Column]:
     if file.format.width == 3:
         return [Column(f"acc_{axis}", "g/64") for axis in "xyz"]
-    sensor = canonical(file.path.name.partition(".")[0])
+    sensor = canonical(PurePath(file.name).name.partition(".")[0])
     return [Column(sensor, _UNITS.get(sensor))]
 
 
 def _header_line_count(file: TextFile) -> int:
     """Return how many lines the two rows take up, with any empty lines between them."""
-    rows = split_rows(next(file.pieces()).texts, file.format.separator)
-    filled = [index for index, row in enumerate(islice(rows, HEAD_LINES)) if row]
+    rows = split_rows(file.head.texts, file.format.separator)
+    filled = [index for index, row in enumerate(rows) if row]
     return filled[1] + 1

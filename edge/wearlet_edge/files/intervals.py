@@ -1,16 +1,19 @@
 """Label files: a row per interval, with a start, an end and a label."""
 
 import itertools
-from pathlib import Path
+import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.files.table import Column, ReadOptions
 from wearlet_edge.files.text_file import TextFile
+from wearlet_edge.files.text_input import TextInput
 from wearlet_edge.files.timestamps import seconds_per_unit
 from wearlet_edge.names import canonical, find_first
 from wearlet_edge.signal.labels import Intervals
+from wearlet_edge.signal.outages import UNIX_TIME_S
 
 _START_NAMES = ("start", "starts", "starttime", "onset", "begin", "from")
 _END_NAMES = ("end", "ends", "endtime", "stop", "offset", "to", "duration")
@@ -18,48 +21,61 @@ _LABEL_NAMES = ("label", "class", "activity", "annotation", "description", "valu
 _DEFAULT_HEADER = [Column("start", None), Column("end", None), Column("label", None)]
 # Hand-written intervals often overlap by a rounding error.
 OVERLAP_TOLERANCE_S = 0.1
+# They may also run this share of a recording past its ends.
+_OVERHANG = 0.25
+# Such a time is hours and minutes, or minutes and seconds.
+_TWO_PARTS = re.compile(r"(\d+):(\d\d)")
 
 
-def read_intervals(path: Path, options: ReadOptions) -> Intervals:
+def read_intervals(text: TextInput, options: ReadOptions) -> list[Intervals]:
     """Read a label file. Without a header, its columns are start, end and label.
 
     Returns:
-        The intervals in order of their start, in seconds on the file's own clock.
+        The intervals in order of their start, in seconds on the file's own clock. If all times
+        are like 1:30, there are two readings: as minutes and seconds, then as hours and minutes.
 
     Raises:
         RecordingError: A column is missing, a time cannot be read, an interval ends before it
             starts, or intervals with different labels overlap.
     """
-    file = TextFile(path, options.date_order)
+    path, file = text.name, TextFile(text, options.date_order)
     header = file.format.header or _DEFAULT_HEADER[: file.format.width]
     start_column, end_column, label_column = _find_columns(path, header, options.label_column)
     stamp_reader = file.stamp_reader([start_column, end_column])
 
+    rows = [(lines, *numbered) for lines in file.pieces() for numbered in file.rows(lines)]
+    cells = [row[column] for _, _, row in rows for column in (start_column, end_column)]
+    # Beside 0:59.5 they have seconds, and beside 10:30:15 they lack them.
+    is_ambiguous = all(_TWO_PARTS.fullmatch(cell) or cell == "0" for cell in cells)
+    two_part_unit_s = 60 if any(cell.count(":") > 1 for cell in cells) else 1
+
     def parse_seconds(row: list[str], column: int) -> float:
+        if found := _TWO_PARTS.fullmatch(row[column]):
+            return two_part_unit_s * (60 * int(found[1]) + int(found[2]))
         if ":" in row[column]:
             return float(stamp_reader.seconds([row[column]])[0])
         value = file.format.parse_number(row[column])
         return value * seconds_per_unit(header[column].unit, value)
 
     spans_s = []
-    labels = []
-    line_numbers = []
-    for lines in file.pieces():
-        for line_number, row in file.rows(lines):
-            try:
-                spans_s.append((parse_seconds(row, start_column), parse_seconds(row, end_column)))
-            except ValueError as error:
-                raise file.bad_cell_error(str(error), lines) from None
-            labels.append(row[label_column])
-            line_numbers.append(line_number)
+    for lines, _, row in rows:
+        try:
+            spans_s.append((parse_seconds(row, start_column), parse_seconds(row, end_column)))
+        except ValueError as error:
+            raise file.bad_cell_error(str(error), lines) from None
+    labels = [row[label_column] for _, _, row in rows]
+    line_numbers = [line_number for _, line_number, _ in rows]
 
     start_s, end_s = np.array(spans_s).T
     if canonical(header[end_column].name) == "duration":
         end_s = start_s + end_s
-    return _checked_and_sorted(path, Intervals(start_s, end_s, labels), line_numbers)
+    intervals = _checked_and_sorted(path, Intervals(start_s, end_s, labels), line_numbers)
+    if not is_ambiguous:
+        return [intervals]
+    return [intervals, Intervals(60 * intervals.start_s, 60 * intervals.end_s, intervals.labels)]
 
 
-def _find_columns(path: Path, header: list[Column], label_column: str) -> list[int]:
+def _find_columns(path: str, header: list[Column], label_column: str) -> list[int]:
     """Return the indices of the start, the end and the label."""
     names = [canonical(column.name) for column in header]
     label_names = _LABEL_NAMES if label_column == "label" else (canonical(label_column),)
@@ -74,7 +90,7 @@ def _find_columns(path: Path, header: list[Column], label_column: str) -> list[i
     return columns
 
 
-def _checked_and_sorted(path: Path, intervals: Intervals, line_numbers: list[int]) -> Intervals:
+def _checked_and_sorted(path: str, intervals: Intervals, line_numbers: list[int]) -> Intervals:
     start_s, end_s, labels = intervals
     in_order = end_s >= start_s  # false for a missing time too
     if not in_order.all():
@@ -91,3 +107,33 @@ def _checked_and_sorted(path: Path, intervals: Intervals, line_numbers: list[int
                 f"{line_numbers[later]} overlap"
             )
     return Intervals(start_s[order], end_s[order], [labels[index] for index in order])
+
+
+def placed(readings: Sequence[Intervals], name: str, start_s: float, end_s: float) -> Intervals:
+    """Return the intervals on the clock of the recording `name`, in the reading that fits it.
+
+    Raises:
+        RecordingError: There are several readings, and not just one of them fits.
+    """
+    candidates = [_on_recording_clock(intervals, start_s) for intervals in readings]
+    if len(candidates) == 1:
+        return candidates[0]
+    overhang_s = _OVERHANG * (end_s - start_s)
+    fitting = [
+        own
+        for own in candidates
+        if own.start_s[0] >= start_s - overhang_s and own.end_s.max() <= end_s + overhang_s
+    ]
+    if len(fitting) != 1:
+        raise RecordingError(
+            f"{name}: its labels' times could be hours and minutes, or minutes and seconds. "
+            "Write all three parts, as in 0:01:30"
+        )
+    return fitting[0]
+
+
+def _on_recording_clock(intervals: Intervals, start_s: float) -> Intervals:
+    """Against a recording in Unix time, small times count from its start at `start_s`."""
+    if intervals.end_s.max() < UNIX_TIME_S < start_s:
+        return Intervals(intervals.start_s + start_s, intervals.end_s + start_s, intervals.labels)
+    return intervals

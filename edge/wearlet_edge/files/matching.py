@@ -12,9 +12,11 @@ from wearlet_edge.files.table import Column
 from wearlet_edge.names import canonical
 from wearlet_edge.recipe import Recipe
 
-_SENSOR_OF_QUANTITY = {units.ACCELERATION: "acc", units.ROTATION: "gyro", "magnetic field": "mag"}
+SENSOR_OF_QUANTITY = {units.ACCELERATION: "acc", units.ROTATION: "gyro", "magnetic field": "mag"}
 # The words of "TotalAcceleration" or "polar_ACC".
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+# A file with one of these words in its name holds no total acceleration, whatever its axes look like.
+_OTHER_SENSORS = {"gyro", "mag", "gravity", "orientation", "compass", "linear", "rotation"}
 # A message lists no more columns than this.
 _LISTED_COLUMNS = 20
 
@@ -95,7 +97,7 @@ def _candidates_by_name(offers: Sequence[Offer]) -> dict[str, list[_Candidate]]:
     for offer_index, offer in enumerate(offers):
         for column_index, column in enumerate(offer.columns):
             for rank, names in enumerate(_possible_channels(offer, column)):
-                for name in names:
+                for name in filter(None, names):
                     candidates[name].append(_Candidate(rank, offer_index, column_index))
     return dict(candidates)
 
@@ -104,22 +106,39 @@ def _possible_channels(offer: Offer, column: Column) -> list[set[str]]:
     """Return the canonical names of the channels that a column could be, the surest first."""
     if not column.name:
         return []
-    name = canonical(column.name)
+    name, meaning = canonical(column.name), canonical(column.meaning)
+    sensor_by_unit = SENSOR_OF_QUANTITY.get(units.quantity(column.unit or "") or "", "")
     # A bare axis such as "X [mg]" shows its sensor by its unit.
-    sensor = ""
-    if len(name) == 1 and column.unit:
-        sensor = _SENSOR_OF_QUANTITY.get(units.quantity(column.unit) or "", "")
+    sensor = sensor_by_unit if len(name) == 1 else ""
+    file_stem = PurePath(offer.source).name.partition(".")[0]
+    stem_words = {canonical(word) for word in _WORD.findall(file_stem)}
+    last_resorts = set()
+    if sensor_by_unit and name.endswith(("x", "y", "z")):
+        last_resorts.add(sensor_by_unit + name[-1])  # "AsX(°/s)"
+    elif name in ("x", "y", "z") and not column.unit and not stem_words & _OTHER_SENSORS:
+        last_resorts.add("acc" + name)  # the check of its scale then looks for gravity
+    elif (meaning or name).startswith("exg"):  # an amplifier that may be wired for any of these
+        number = (meaning or name).removeprefix("exg")
+        last_resorts = {kind + end for kind in ("eeg", "ecg", "emg") for end in ("", number)}
     if offer.prefix:
         prefix = canonical(offer.prefix)
-        return [{prefix + name}, {prefix + sensor + name}, {name}]
-    file_stem = PurePath(offer.source).name.partition(".")[0]
+        return [
+            {meaning},
+            {prefix + name},
+            {prefix + meaning, prefix + sensor + name},
+            {name},
+            {prefix + own for own in last_resorts},
+            last_resorts,
+        ]
     first_word = canonical(column.name.partition(" ")[0])
     return [
         {name},
+        {meaning},
         {canonical(file_stem) + name},  # "x" in Accelerometer.csv
-        {canonical(word) + name for word in _WORD.findall(file_stem)},  # "x" in walk_ACC.csv
+        {word + name for word in stem_words},  # "x" in walk_ACC.csv
         {sensor + name, canonical(file_stem) + sensor + name},  # "X [mg]" in wrist.csv
         {first_word},  # EDF's "ECG II"
+        last_resorts,
     ]
 
 

@@ -1,14 +1,22 @@
-"""WFDB records and EDF files."""
+"""WFDB records and EDF and BDF files."""
 
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from wearlet_edge.errors import RecordingError, WearletError, import_extra
-from wearlet_edge.files.table import PIECE_ROWS, Column, Piece, ReadOptions, rename_columns
+from wearlet_edge.errors import RecordingError, import_extra
+from wearlet_edge.files.table import (
+    PIECE_ROWS,
+    Column,
+    Piece,
+    ReadOptions,
+    Table,
+    library_errors,
+    refuse_above,
+    refuse_rate,
+    rename_columns,
+)
 from wearlet_edge.signal.labels import Intervals
 from wearlet_edge.signal.samples import Samples
 
@@ -22,22 +30,11 @@ BEAT_CLASSES = {
 }
 # Each read opens the record again, so its pieces are larger than those of other formats.
 _WFDB_PIECE_ROWS = 8 * PIECE_ROWS
+# edfio reads a BDF file whole, into several times its size.
+MAX_BDF_BYTES = 1 << 30
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    """Turn whatever a reader library raises into a RecordingError that names the file."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", UserWarning)  # edfio only warns of a cut file
-            yield
-    except WearletError:
-        raise
-    except Exception as error:  # both libraries let any error of a damaged file through
-        raise RecordingError(f"cannot read {path}: {error}") from error
-
-
-class WfdbTable:
+class WfdbTable(Table):
     """A `Table` in a WFDB record, named by its .hea file and timed from its start.
 
     Raises:
@@ -47,39 +44,42 @@ class WfdbTable:
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.name = str(path)
+        self.clock = "the stated rate, from the start"
         self._path = path
         self._wfdb = import_extra("wfdb", "wfdb")
         self._record = path.resolve()
-        with _reading(path):
+        with library_errors(path):
             length = self._wfdb.read_header(self._record).n_frames
             # One frame shows the signals. If the header has no length, only reading it all tells.
             stop = 1 if length else length
-            metadata = self._wfdb.read_record(self._record, layout="uniform", stop=stop).metadata
+            first = self._wfdb.read_record(self._record, layout="expanded", stop=stop)
+            metadata, self._samples_per_frame = first.metadata, first.signals.samples_per_frame
             self._rate_hz = float(options.rate_hz or metadata.fs)
             self._length = int(length or metadata.n_frames)
             columns = [Column(signal.name or "", signal.units) for signal in metadata.signals]
         self.columns = rename_columns(columns, options, self.name)
 
     def clock_of(self, column: int) -> object:
-        """Return None: every signal is read at the frame rate."""
-        return None
+        """Return the signal's samples per frame, since each may have its own rate."""
+        return self._samples_per_frame[column]
 
     def read(self, columns: Sequence[int], with_labels: bool) -> Iterator[Piece]:
         """Yield the rows of `columns` in pieces. See `Table.read`."""
         for start in range(0, self._length, _WFDB_PIECE_ROWS):
             end = min(start + _WFDB_PIECE_ROWS, self._length)
-            with _reading(self._path):
+            with library_errors(self._path):
                 record = self._wfdb.read_record(
-                    self._record, layout="uniform", start=start, stop=end, channels=list(columns)
+                    self._record, layout="expanded", start=start, stop=end, channels=list(columns)
                 )
-            time_s = np.arange(start, end) / self._rate_hz
-            yield Piece(Samples(time_s, record.signals.values.astype(np.float32)))
+            per_frame = self._samples_per_frame[columns[0]]
+            time_s = np.arange(start * per_frame, end * per_frame) / (self._rate_hz * per_frame)
+            yield Piece(Samples(time_s, np.stack(record.signals.values, axis=1, dtype=np.float32)))
 
     def annotations(self) -> Intervals | None:
         """Return each beat in the .atr file as an interval of no length, named by its class."""
         if not self._path.with_suffix(".atr").exists():
             return None
-        with _reading(self._path.with_suffix(".atr")):
+        with library_errors(self._path.with_suffix(".atr")):
             marks = self._wfdb.read_annotations(self._record.with_suffix(".atr"))
         beats = [index for index, code in enumerate(marks.symbol) if code in BEAT_CLASSES]
         # Half a sample early, so that rounding up to the grid gives the beat's own sample.
@@ -87,8 +87,8 @@ class WfdbTable:
         return Intervals(time_s, time_s, [BEAT_CLASSES[marks.symbol[index]] for index in beats])
 
 
-class EdfTable:
-    """A `Table` in an EDF or EDF+ file, timed from its start.
+class EdfTable(Table):
+    """A `Table` in an EDF, EDF+ or BDF file, timed from its start.
 
     Raises:
         RecordingError: The file cannot be read, or is discontinuous.
@@ -98,9 +98,16 @@ class EdfTable:
         import edfio
 
         self.name = str(path)
+        self.clock = "the stated rate, from the start"
         self._path = path
-        with _reading(path):
-            self._edf = edfio.read_edf(path, lazy_load_data=True, header_encoding="latin-1")
+        refuse_rate(path, options)
+        self._edf: edfio.Edf | edfio.Bdf
+        with library_errors(path):
+            if path.suffix.lower() == ".edf":
+                self._edf = edfio.read_edf(path, lazy_load_data=True, header_encoding="latin-1")
+            else:
+                refuse_above(path, MAX_BDF_BYTES)
+                self._edf = edfio.read_bdf(path, header_encoding="latin-1")
             if not self._edf.is_continuous:
                 raise RecordingError(f"{path} is discontinuous EDF+D. Convert it to EDF+C")
             columns = [
@@ -122,14 +129,14 @@ class EdfTable:
             end = min(start + PIECE_ROWS, length)
             start_s = start / rate_hz
             end_s = min(end / rate_hz, self._edf.duration)
-            with _reading(self._path):
+            with library_errors(self._path):
                 slices = [signal.get_data_slice(start_s, end_s) for signal in signals]
                 values = np.stack(slices, axis=1)
             yield Piece(Samples(np.arange(start, end) / rate_hz, values.astype(np.float32)))
 
     def annotations(self) -> Intervals | None:
         """Return the annotations that have a duration."""
-        with _reading(self._path):
+        with library_errors(self._path):
             marks = [mark for mark in self._edf.annotations if mark.duration]
         if not marks:
             return None

@@ -2,44 +2,22 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from wearlet_edge.errors import RecordingError
-from wearlet_edge.files.delimited import DelimitedTable
-from wearlet_edge.files.folders import find_label_file, signal_files
-from wearlet_edge.files.intervals import read_intervals
+from wearlet_edge.files.intervals import placed
 from wearlet_edge.files.matching import Offer, match_channels
-from wearlet_edge.files.physiological import EdfTable, WfdbTable
-from wearlet_edge.files.table import Piece, ReadOptions, Table
+from wearlet_edge.files.table import Piece, Table
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.labels import Intervals, Segment
-from wearlet_edge.signal.outages import UNIX_TIME_S, describe_outages
+from wearlet_edge.signal.outages import describe_outages
 from wearlet_edge.signal.path import Feed, SignalPath
 from wearlet_edge.signal.samples import Block, QualityReport, unbroken_runs
 from wearlet_edge.signal.scale import SignalProfile, check_scale
 
-# An error also says why this many of a folder's files were skipped.
-_LISTED_SKIPPED_FILES = 3
-
 log = logging.getLogger("wearlet")
-
-
-def open_table(path: Path, options: ReadOptions) -> Table:
-    """Open a file in the format that its suffix shows; a WFDB record may be named without one.
-
-    Raises:
-        RecordingError: The file cannot be read as a table of signal.
-    """
-    wfdb_header = path.with_suffix(".hea") if path.name else path
-    names_wfdb_record = path.suffix in ("", ".dat") and wfdb_header.is_file()
-    if path.suffix.lower() == ".hea" or names_wfdb_record:
-        return WfdbTable(wfdb_header, options)
-    if path.suffix.lower() == ".edf":
-        return EdfTable(path, options)
-    return DelimitedTable(path, options)
 
 
 @dataclass
@@ -58,7 +36,8 @@ class Recording:
     Args:
         recipe: The channels, units and rate to deliver.
         tables: Each table, after the user's name for it (such as "wrist") or "".
-        labels: Intervals that replace any labels in the tables.
+        labels: Intervals that replace any labels in the tables; several if their times can be
+            read in several ways.
 
     Attributes:
         name: The names of the tables that are used, for messages.
@@ -72,11 +51,11 @@ class Recording:
         self,
         recipe: Recipe,
         tables: Sequence[tuple[str, Table]],
-        labels: Intervals | None = None,
+        *labels: Intervals,
     ) -> None:
         self.recipe = recipe
         self.report = QualityReport()
-        self._labels = labels
+        self._readings = labels
         offers = [Offer(table.name, prefix, table.columns) for prefix, table in tables]
         groups: dict[object, _ColumnGroup] = {}
         for channel, match in enumerate(match_channels(recipe, offers)):
@@ -121,30 +100,33 @@ class Recording:
         # Times repeat after the clock jumps back, so labels are kept apart by the row at which
         # each clock begins.
         clock_rows = sorted({run.clock_row for run in runs})
-        if intervals := self._labelled_intervals():
-            if len(clock_rows) > 1:
+        end_s = runs[-1].start_s(rate_hz) + len(runs[-1].values) / rate_hz
+        if readings := self._label_readings():
+            intervals = placed(readings, self.name, start_s, end_s)
+            if len(clock_rows) > 1 and not intervals.is_throughout:
                 raise RecordingError(f"{self.name}: the clock jumps back, so intervals are unclear")
-            labels = {clock_rows[0]: _on_recording_clock(intervals, start_s)}
+            labels = dict.fromkeys(clock_rows, intervals)
         else:
             labels = _intervals_from_label_column(pieces_by_group, clock_rows)
 
         segments = [labels[run.clock_row].label(run, rate_hz) for run in runs]
         check_scale(self.recipe, self.name, profile, [segment.values for segment in segments])
-        if self._labels and not any(segment.names for segment in segments):
+        if self._readings and not any(segment.names for segment in segments):
             raise RecordingError(
                 f"{self.name} starts at {start_s:.1f} s, and no labelled interval falls in it "
-                f"(the first starts at {self._labels.start_s[0]:.1f} s). Check their clock and zone"
+                f"(the first starts at {self._readings[0].start_s[0]:.1f} s). "
+                "Check their clock and zone"
             )
         return segments
 
-    def _labelled_intervals(self) -> Intervals | None:
+    def _label_readings(self) -> Sequence[Intervals]:
         """Return the intervals that were given, or else the first table's that has any."""
-        if self._labels:
-            return self._labels
+        if self._readings:
+            return self._readings
         for group in self._groups:
             if annotations := group.table.annotations():
-                return annotations
-        return None
+                return [annotations]
+        return []
 
     def _conditioned(self, readers: list[Iterator[Piece]]) -> Iterator[Block]:
         """Join and condition the pieces from one reader for each column group."""
@@ -183,13 +165,6 @@ class Recording:
                 raise RecordingError(f"{self.name}: a clock jumps back, so they cannot be joined")
 
 
-def _on_recording_clock(intervals: Intervals, start_s: float) -> Intervals:
-    """Against a recording in Unix time, small times count from its start at `start_s`."""
-    if intervals.end_s.max() < UNIX_TIME_S < start_s:
-        return Intervals(intervals.start_s + start_s, intervals.end_s + start_s, intervals.labels)
-    return intervals
-
-
 def _intervals_from_label_column(
     pieces_by_group: list[list[Piece]], clock_rows: list[int]
 ) -> dict[int, Intervals]:
@@ -211,44 +186,3 @@ def _intervals_from_label_column(
         start: Intervals.from_rows(time_s[start:end], labels[start:end])
         for start, end in zip(clock_rows, end_rows, strict=True)
     }
-
-
-def open_recording(
-    files: Path | Sequence[tuple[str, Path]], recipe: Recipe, options: ReadOptions | None = None
-) -> Recording:
-    """Open a recording, with the label file that `options` names or that lies beside it.
-
-    Args:
-        files: A file, or a folder with a file for each sensor, or several of either. Each of
-            several comes after the user's name for it (such as "wrist") or "".
-        recipe: The channels, units and rate to deliver.
-        options: How to read files that do not describe themselves.
-
-    Raises:
-        RecordingError: A file cannot be read, or the recipe's channels cannot be found.
-    """
-    options = replace(options or ReadOptions(), label_column=recipe.label_column)
-    named_paths = [("", files)] if isinstance(files, Path) else files
-    _, first_path = named_paths[0]
-    tables = []
-    skip_reasons = []
-    for prefix, path in named_paths:
-        if not path.is_dir():
-            tables.append((prefix, open_table(path, options)))
-            continue
-        for member in signal_files(path):
-            try:
-                tables.append((prefix, open_table(member, options)))
-            except RecordingError as error:
-                skip_reasons.append(str(error))  # an export also holds metadata and tags
-    if not tables:
-        reason = skip_reasons[0] if skip_reasons else f"{first_path} holds no recording"
-        raise RecordingError(reason)
-
-    label_file = options.labels or find_label_file(first_path)
-    labels = read_intervals(Path(label_file), options) if label_file else None
-    try:
-        return Recording(recipe, tables, labels)
-    except RecordingError as error:
-        reasons = [str(error), *skip_reasons[:_LISTED_SKIPPED_FILES]]
-        raise RecordingError("; also ".join(reasons)) from None

@@ -1,23 +1,19 @@
-"""The lines and cells of a delimited text file, plain or gzipped, read in pieces."""
+"""The lines and cells of a table in text, read in pieces."""
 
 import csv
-import gzip
-import zlib
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
-from pathlib import Path
+from itertools import chain
+from pathlib import PurePath
 from typing import NamedTuple
 
 from wearlet_edge.errors import RecordingError
+from wearlet_edge.files.apps import app_of
 from wearlet_edge.files.text_format import Row, detect_format, has_cell, split_rows
+from wearlet_edge.files.text_input import HEAD_LINES, TextInput
 from wearlet_edge.files.timestamps import StampReader
 
-# The format is worked out from this many lines.
-HEAD_LINES = 200
-PIECE_CHARACTERS = 1 << 19
-# A short first piece gives the first decision sooner.
-FIRST_PIECE_CHARACTERS = PIECE_CHARACTERS // 8
-MAX_LINE_CHARACTERS = 1 << 17
+# Some loggers end each row with this, although commas part its cells.
+ROW_END = ";"
 
 
 class Lines(NamedTuple):
@@ -27,55 +23,61 @@ class Lines(NamedTuple):
     texts: list[str]
 
 
-def _read_pieces(path: Path) -> Iterator[list[str]]:
-    """Yield all of a file's lines, a piece at a time."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            size = FIRST_PIECE_CHARACTERS
-            while text := file.read(size):
-                rest_of_line = file.readline(MAX_LINE_CHARACTERS)
-                if len(rest_of_line) == MAX_LINE_CHARACTERS or "\0" in text:
-                    raise RecordingError(
-                        f"{path} is not a table in UTF-8 text, with lines under "
-                        f"{MAX_LINE_CHARACTERS} characters. Save it as 'CSV UTF-8'"
-                    )
-                yield (text + rest_of_line).removesuffix("\n").split("\n")
-                size = PIECE_CHARACTERS
-    except UnicodeDecodeError as error:
-        raise RecordingError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'") from error
-    except (OSError, EOFError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise RecordingError(f"cannot read {path}: {reason}") from error
-
-
 class TextFile:
     """A table in text, whose format is detected from its first lines.
 
-    Args:
-        path: The file. It is gzipped if its name ends in .gz.
+    Attributes:
         date_order: "dmy" or "mdy", or None to let the file's own dates decide.
+        app: The known app that wrote it, if any.
+        head: The first lines of data.
 
     Raises:
-        RecordingError: The file cannot be read, or is not a table in UTF-8. Every method that
-            reads further can raise this too.
+        RecordingError: The file cannot be read, or is not a table. Every method that reads further
+            can raise this too.
     """
 
-    def __init__(self, path: Path, date_order: str | None) -> None:
-        self.path = path
-        self._date_order = date_order
-        every_line = chain.from_iterable(_read_pieces(path))
-        head = [line + "\n" for line in islice(every_line, HEAD_LINES)]
+    def __init__(self, text: TextInput, date_order: str | None) -> None:
+        self.name, self.date_order = text.name, date_order
+        self._text = text
+        pieces = text.pieces()
+        opening: list[str] = []
+        while len(opening) < HEAD_LINES and (piece := next(pieces, None)):
+            opening += piece
+        self._unread_pipe = chain([opening], pieces) if text.is_pipe else None
+        head = opening[:HEAD_LINES]
+        self.app = app_of(PurePath(self.name).name, "\n".join(head))
+        later_rows = [line for line in head[len(head) // 2 :] if line]
+        self._has_row_ends = all(line.find(ROW_END) == len(line) - 1 for line in later_rows)
+        head = self._without_row_ends(head)
         try:
-            self.format = detect_format(head, str(path))
+            # Where a row is one number, its comma is a decimal mark.
+            separator = "\t" if self.app.sole_column else ""
+            self.format = detect_format([line + "\n" for line in head], self.name, separator)
         except csv.Error as error:
-            raise RecordingError(f"{path} is not a table: {error}") from error
+            raise RecordingError(f"{self.name} is not a table: {error}") from error
+        self.head = Lines(self.format.data_line + 1, head[self.format.data_line :])
+
+    def _without_row_ends(self, lines: list[str]) -> list[str]:
+        if self.app.sole_column:
+            return [line.strip(",;") for line in lines]
+        return [line.removesuffix(ROW_END) for line in lines] if self._has_row_ends else lines
+
+    def _from_the_start(self) -> Iterator[list[str]]:
+        if not self._text.is_pipe:
+            return self._text.pieces()
+        unread, self._unread_pipe = self._unread_pipe, None
+        if unread is None:
+            raise RecordingError(
+                f"{self.name} can be read only once, but its sensors take turns in the rows. "
+                "Save it to a file first"
+            )
+        return unread
 
     def pieces(self, skipped_lines: int = 0) -> Iterator[Lines]:
         """Yield the lines of data in pieces, leaving out the first `skipped_lines` of them."""
         first_wanted = self.format.data_line + skipped_lines
         lines_before = 0
-        for texts in _read_pieces(self.path):
+        for texts in map(self._without_row_ends, self._from_the_start()):
             start = max(first_wanted - lines_before, 0)
             if start < len(texts):
                 yield Lines(lines_before + start + 1, texts[start:])
@@ -93,13 +95,13 @@ class TextFile:
                 number = lines.first_number + offset
                 if len(row) > width:
                     raise RecordingError(
-                        f"{self.path}, line {number}: {len(row)} values for {width} "
+                        f"{self.name}, line {number}: {len(row)} values for {width} "
                         "columns. If commas are decimal marks, save it with semicolons"
                     )
                 if row and lines.texts[offset] not in preamble:
                     yield number, row + [""] * (width - len(row))
         except csv.Error as error:
-            raise RecordingError(f"{self.path} is not a table: {error}") from error
+            raise RecordingError(f"{self.name} is not a table: {error}") from error
 
     def first_cell(self, column: int) -> str:
         """Return a column's first filled cell, or "" if the first rows have none."""
@@ -109,17 +111,17 @@ class TextFile:
         """Return a reader for the dates and times in these columns."""
 
         def every_stamp() -> Iterator[str]:
-            for lines in self.pieces():
+            for lines in [self.head] if self._text.is_pipe else self.pieces():
                 for _, row in self.rows(lines):
                     yield from (row[column] for column in columns)
 
-        return StampReader(str(self.path), self._date_order, every_stamp)
+        return StampReader(self.name, self.date_order, every_stamp)
 
     def bad_cell_error(self, cell: str, lines: Lines) -> RecordingError:
         """Return the error for a cell in `lines` that is neither a number nor a time."""
         number = self._line_number_of(cell, lines)
         return RecordingError(
-            f"{self.path}, line {number}: {cell[:60]!r} is not a number or a time"
+            f"{self.name}, line {number}: {cell[:60]!r} is not a number or a time"
         )
 
     def _line_number_of(self, cell: str, lines: Lines) -> int:

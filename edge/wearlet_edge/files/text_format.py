@@ -15,7 +15,7 @@ MAX_COLUMNS = 2048
 # How many lines choose the separator, and how many rows choose the decimal mark.
 _SAMPLE_LINES = 10
 _DECIMAL_MARK_ROWS = 100
-_SEPARATORS = "\t;,| "
+SEPARATORS = "\t;,| "
 _NUMBER = re.compile(r"[-+−]?(?=[.,]?\d)[\d.,'’ \u00a0\u202f]*([eE][-+]?\d+)?")  # noqa: RUF001
 _THOUSANDS_MARK = re.compile(r"[.,'’ \u00a0\u202f](?=\d{3}(\D|$))")  # noqa: RUF001
 _LETTER = re.compile(r"[^\W\d]")
@@ -87,8 +87,10 @@ def has_cell(row: Row, column: int) -> bool:
     return column < len(row) and row[column] != ""
 
 
-def detect_format(lines: Sequence[str], file_name: str) -> TextFormat:
+def detect_format(lines: Sequence[str], file_name: str, separator: str = "") -> TextFormat:
     """Work out a file's format from its first lines, each of which ends in a newline.
+
+    A `separator` is given only where the file's app is known to use it.
 
     Raises:
         RecordingError: The lines hold no rows of numbers, or too many columns.
@@ -99,7 +101,7 @@ def detect_format(lines: Sequence[str], file_name: str) -> TextFormat:
     later_half = with_digits[len(with_digits) // 2 :]
     sample = later_half[-_SAMPLE_LINES:]
 
-    separator = _find_separator(lines, sample)
+    separator = separator or _find_separator(lines, sample)
     sample_rows = list(split_rows(sample, separator))
     width = max(map(len, sample_rows), default=0)
     if width > MAX_COLUMNS:
@@ -112,6 +114,8 @@ def detect_format(lines: Sequence[str], file_name: str) -> TextFormat:
         raise RecordingError(f"{file_name} has no rows of numbers in its first {len(lines)} lines")
     data_rows = [row for row in rows[data_line:] if row]
     header = _find_header(lines[:data_line], separator, len(value_columns))
+    if header and all(len(row) == len(header) + 1 and is_stamp(row[-1]) for row in data_rows):
+        header.append(Column("", None))  # a last column of dates that has no name
     return TextFormat(
         separator=separator,
         decimal_mark=_find_decimal_mark(data_rows[:_DECIMAL_MARK_ROWS], separator),
@@ -137,7 +141,7 @@ def _holds_values(rows: Sequence[Row], column: int) -> bool:
 def _find_separator(lines: Sequence[str], sample: Sequence[str]) -> str:
     """Return the separator that splits the sample into the most values and the least else."""
 
-    def rank(separator: str) -> tuple[bool, float]:
+    def rank(separator: str) -> tuple[bool, float, bool]:
         cells = [cell for row in split_rows(sample, separator) for cell in row if cell]
         value_count = sum(map(_is_value, cells))
         other_count = len(cells) - value_count
@@ -146,9 +150,9 @@ def _find_separator(lines: Sequence[str], sample: Sequence[str]) -> str:
             score /= 2
         # A comma or a space also occurs inside numbers and dates; the others only separate.
         decisive = separator in "\t;|" and all(separator in line for line in sample)
-        return decisive, score
+        return decisive, score, any(separator in line.strip(" ") for line in sample)
 
-    separator = max(_SEPARATORS, key=rank)
+    separator = max(SEPARATORS, key=rank)
     if separator == " " and lines:
         # Dates with spaces can outvote the commas, but a header such as "time,x" settles it.
         first_line = lines[0]
@@ -171,9 +175,15 @@ def _find_data_line(rows: Sequence[Row], value_columns: Sequence[int]) -> int | 
 
     def is_flawed_data(row: Row) -> bool:
         value_count = sum(map(_is_value, value_cells(row)))
-        return _is_value(row[0]) or value_count >= len(value_columns) / 2
+        is_missing = row[0].casefold() in _MISSING and not any(row[1:])
+        return _is_value(row[0]) or is_missing or value_count >= len(value_columns) / 2
 
-    data_line = next((index for index, row in enumerate(rows) if is_clean_data(row)), None)
+    def begins_data(index: int) -> bool:
+        """A line of a title, such as a date, may look like data, but no data follows it."""
+        next_row = next((row for row in rows[index + 1 :] if row), None)
+        return is_clean_data(rows[index]) and (next_row is None or is_flawed_data(next_row))
+
+    data_line = next(filter(begins_data, range(len(rows))), None)
     if data_line is None:
         return None
     # The rows above may lack a value or hold a bad one, and still be data and not the header.

@@ -37,6 +37,11 @@ _NAMED_MONTH_FORMATS = [
 _SHORTEST_NAMED_DATE = len("1 May 26")
 # A Unix time of this century that is above the first number has the second as its unit.
 _UNIX_UNITS_S = [(1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3)]
+# Spreadsheets count days since 1899-12-30. These are the years 1970 and 2100.
+SERIAL_DAYS = (25_569, 73_051)
+DAY_S = 86_400
+# As seconds, a smaller step would mean over 50 kHz; as days, it is under two seconds.
+_LONGEST_STEP_DAYS = 2e-5
 # Longer cells are not tried, which bounds the time that `_STAMP` can take.
 _LONGEST_STAMP = 64
 
@@ -65,6 +70,15 @@ def seconds_per_unit(unit: str | None, first_value: float) -> float:
         if least_value < first_value < np.inf:
             return unit_s
     return 1.0
+
+
+def are_serial_days(values: Times) -> bool:
+    """Tell whether the first numbers of a time column without a unit are a spreadsheet's days."""
+    steps = np.diff(values[np.isfinite(values)])
+    if not (steps > 0).any():
+        return False
+    is_a_date = SERIAL_DAYS[0] < np.nanmin(values) < SERIAL_DAYS[1]
+    return bool(is_a_date and np.median(steps[steps > 0]) < _LONGEST_STEP_DAYS)
 
 
 def _unambiguous_date_s(date: str) -> float | None:

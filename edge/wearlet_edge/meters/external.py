@@ -7,6 +7,7 @@ import numpy as np
 
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.files.delimited import DelimitedTable
+from wearlet_edge.files.formats import as_text
 from wearlet_edge.files.table import Column, ReadOptions
 from wearlet_edge.meters.meter import PowerLog
 from wearlet_edge.names import canonical
@@ -49,7 +50,7 @@ def read_power_log(path: Path, options: ReadOptions | None = None) -> PowerLog:
     Raises:
         RecordingError: The file cannot be read, or lacks those columns.
     """
-    table = DelimitedTable(path, options or ReadOptions())
+    table = DelimitedTable(as_text(path), options or ReadOptions())
     power, voltage, current = (_find_column(table.columns, unit) for unit in "WVA")
     if power:
         used = [power]

@@ -22,6 +22,7 @@ class WearerConfig(Struct, frozen=True, forbid_unknown_fields=True):
     source: str | dict[str, str]
     sensor: SensorConfig | None = None
     sensors: dict[str, SensorConfig] = {}
+    columns: list[str] | dict[str, str] | None = None
     engine: str | None = None
     speed: Annotated[float, Meta(gt=0)] = 1.0
 
@@ -56,6 +57,7 @@ class GatewayConfig(Struct, frozen=True, forbid_unknown_fields=True):
     port: Port | None = None
     lan: bool = False
     mqtt: MqttConfig | None = None
+    lsl: bool = False
 
     def __post_init__(self) -> None:
         if len({wearer.name for wearer in self.wearers}) < len(self.wearers):
@@ -68,7 +70,7 @@ def read_config(path: Path) -> GatewayConfig:
 
     def located(text: str) -> str:
         prefix, rest = split_prefix(text)
-        if not kind_of(prefix).has_recording:
+        if text == "-" or not kind_of([text]).has_recording:
             return text
         return prefix + str(path.parent / Path(rest).expanduser())
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from wearlet_edge.digests import digest
 from wearlet_edge.errors import WearerError
+from wearlet_edge.files.table import ReadOptions
 from wearlet_edge.sensors.bluetooth import Adapter
 from wearlet_edge.sensors.config import SensorConfig
 from wearlet_edge.service.config import GatewayConfig, MqttConfig
@@ -43,6 +44,7 @@ class Plan:
         mqtt: The broker to publish to, if any.
         new_links: Whether all wearers' tokens are replaced, so that old links stop working.
         learn_on: Whether heads learn from the served signal, where that helped in training.
+        lsl: Whether decisions are also published to the Lab Streaming Layer, for anyone to read.
     """
 
     wearers: Sequence[Served]
@@ -53,6 +55,7 @@ class Plan:
     mqtt: MqttConfig | None = None
     new_links: bool = False
     learn_on: bool = True
+    lsl: bool = False
 
     @classmethod
     def of(cls, config: GatewayConfig) -> "Plan":
@@ -63,7 +66,7 @@ class Plan:
             sensors = {
                 name: wearer.sensors.get(name) or wearer.sensor or SensorConfig() for name in names
             }
-            source = Source(wearer.source, sensor=sensors, speed=wearer.speed)
+            source = Source(wearer.source, ReadOptions(wearer.columns), sensors, wearer.speed)
             wearers.append(Served(wearer.name, Path(wearer.model), source, wearer.engine))
         return cls(
             wearers,
@@ -73,6 +76,7 @@ class Plan:
             config.lan,
             config.mqtt,
             learn_on=config.learn_on,
+            lsl=config.lsl,
         )
 
 
@@ -157,6 +161,11 @@ async def running(plan: Plan, store: WearerStore) -> AsyncIterator[Gateway]:
 
             publisher = Publisher(plan.mqtt, store, sessions, forgotten)
             stack.push_async_callback(asyncio.to_thread, publisher.close, CLOSE_TIMEOUT_S)
+        if plan.lsl:
+            from wearlet_edge.service.lsl_outlet import DecisionOutlet
+
+            for session in sessions:
+                stack.callback(DecisionOutlet(session).close)
         tasks = [asyncio.create_task(session.run()) for session in sessions]
         tasks.append(asyncio.create_task(_feed_watchdog()))
         try:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from wearlet_calibrate.drift import DRIFT_ADVICE
 from wearlet_calibrate.head import Head
-from wearlet_edge.errors import PairingError, WearletError
+from wearlet_edge.errors import PairingError, RecordingError, WearletError
 from wearlet_edge.files.writing import signal_header
 from wearlet_edge.model.decisions import Decision
 from wearlet_edge.model.pipeline import RECENT_S, Pipeline
@@ -156,6 +156,10 @@ class WearerSession:
         old_recipe = self.model.runtime.recipe
         is_same_signal = recipe_takes(model.runtime.recipe, old_recipe.rate_hz, old_recipe.channels)
         try:
+            if not is_same_signal and not self._source.can_reopen:
+                raise RecordingError(
+                    f"it needs other signal than {self._source.name} was opened for"
+                )
             if not is_same_signal:
                 self._open_source(model)  # what it can tell without connecting costs no signal
         except WearletError as error:

@@ -18,6 +18,9 @@ LOOK_AHEAD_S = 0.6
 # With no beats to compare with, look far enough ahead to see one.
 FIRST_LOOK_AHEAD_S = 1.6
 T_WAVE_S = 0.38
+# A T wave may be taller than its beat, but bends far less sharply, as measured over this span.
+BEND_S = 0.008
+T_WAVE_BEND_SHARE = 0.45
 # The heights that a peak needs, as shares of the median recent beat.
 THRESHOLD = 0.3
 OVERDUE_THRESHOLD = 0.14
@@ -43,6 +46,7 @@ class _Peak(NamedTuple):
 
     sample: int
     height: float
+    bend: float
 
 
 def _nearest_odd(samples: float) -> int:
@@ -126,7 +130,19 @@ class BeatDetector:
         # On a flat line, the filter's rounding noise has peaks too.
         noise_floor = 1e-6 * np.abs(signal[maxima + self._margin]) * self._rate_hz
         peaks = maxima[is_tallest & (heights[maxima] > noise_floor)]
-        return [_Peak(self._scanned + int(index), float(heights[index])) for index in peaks]
+        return [
+            _Peak(self._scanned + index, float(heights[index]), self._bend(signal, index))
+            for index in peaks.tolist()
+        ]
+
+    def _bend(self, signal: NDArray[np.float64], index: int) -> float:
+        """Return the largest second difference around a peak."""
+        centre, reach = index + self._margin, len(self._smoothing) // 2
+        around, lag = (
+            signal[centre - reach : centre + reach + 1],
+            max(round(BEND_S * self._rate_hz), 1),
+        )
+        return float(np.abs(around[2 * lag :] - 2 * around[lag:-lag] + around[: -2 * lag]).max())
 
     def _judge_peaks(self, last: bool) -> list[int]:
         """Judge each peak that has enough signal after it, and return those that are beats."""
@@ -172,7 +188,8 @@ class BeatDetector:
             usual_interval = median(self._intervals)
 
         t_wave_height = T_WAVE_SHARE * min(usual_height, last_beat.height)
-        if interval < T_WAVE_S * self._rate_hz and peak.height < t_wave_height:
+        is_blunt = peak.bend < T_WAVE_BEND_SHARE * last_beat.bend
+        if interval < T_WAVE_S * self._rate_hz and (peak.height < t_wave_height or is_blunt):
             return False
         if peak.height > CERTAIN_SHARE * usual_height:
             return True

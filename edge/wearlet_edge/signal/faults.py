@@ -14,6 +14,8 @@ STUCK_SHARE = 0.4
 # A rail lies at the edge of the window's range, but resampling may overshoot it a little.
 RAIL_MARGIN = 0.15
 WINDOWS_AT_ONCE = 128
+# A sensor at rest moves among fewer levels than this, so its extremes are no rails.
+FEWEST_CLIPPED_LEVELS = 8
 
 
 class Faults(NamedTuple):
@@ -97,6 +99,8 @@ def count_clipped(values: Signal) -> int:
             at_rail = channel == rail
             is_held = (at_rail[2:] & at_rail[1:-1] & at_rail[:-2]).any()
             if not is_held or at_rail.all():
+                continue
+            if len(np.unique(channel)) < FEWEST_CLIPPED_LEVELS:
                 continue
             # A quiet or held signal repeats values everywhere, not mainly at its extremes.
             repeats = channel[1:] == channel[:-1]

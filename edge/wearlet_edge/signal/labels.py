@@ -58,6 +58,16 @@ class Intervals(NamedTuple):
     labels: Sequence[str]
 
     @classmethod
+    def throughout(cls, label: str) -> Self:
+        """Return one interval that holds at all times."""
+        return cls(np.array([-np.inf]), np.array([np.inf]), [label])
+
+    @property
+    def is_throughout(self) -> bool:
+        """Whether one label holds at all times, so that the clock does not matter."""
+        return bool(np.isinf(self.start_s).any())
+
+    @classmethod
     def from_rows(cls, time_s: Times, labels: np.ndarray) -> Self:
         """Turn [row] times and labels into intervals. A row holds half-way to its neighbours."""
         if len(time_s) < 2:

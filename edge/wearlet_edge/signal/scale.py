@@ -59,8 +59,12 @@ def steady_g(windows: Signal, recipe: Recipe, triad: Sequence[int]) -> tuple[Sig
 
 
 class _Fault(NamedTuple):
-    """It is believed once more than `share` of the windows, and more than `fewest`, show it."""
+    """It is believed once more than `share` of the windows, and more than `fewest`, show it.
 
+    Faults of one `subject` count together, since a wrong scale may look like several units.
+    """
+
+    subject: str
     message: str
     share: float = 0.5
     fewest: int = 0
@@ -78,18 +82,23 @@ class _ScaleVotes:
         self._spread = np.array(profile.spread if profile else np.inf, np.float32)
         self._votes: Counter[_Fault] = Counter()
 
-    def count(self, window: Signal) -> bool:
-        """Take one window's [time, channel], and tell whether it shows a fault."""
+    def count(self, window: Signal) -> bool | None:
+        """Take one window's [time, channel]. Tell whether it shows a fault; None if it is flat."""
         # A flat or saturated channel says nothing about units, and is reported as what it is.
         is_valid = (channel_faults(window[None], self._spread)[0] == VALID).tolist()
         faults = [*self._gravity_faults(window, is_valid), *self._size_faults(window, is_valid)]
+        # A window at rest must not outvote those that show a fault, even beside a lively gyroscope.
+        judged = [channel for triad in self._triads for channel in triad] or range(len(is_valid))
+        if not faults and not any(is_valid[channel] for channel in judged):
+            return None
         self.windows += 1
         self._votes.update(faults)
         return bool(faults)
 
     def verdict(self) -> str:
         """Return the message of a fault that enough windows show, or else an empty text."""
-        for fault, votes in self._votes.items():
+        for fault, _ in self._votes.most_common():
+            votes = sum(count for own, count in self._votes.items() if own.subject == fault.subject)
             if votes > max(fault.share * self.windows, fault.fewest):
                 return fault.message
         return ""
@@ -101,7 +110,7 @@ class _ScaleVotes:
                 expected = self._profile.gravity[number] if self._profile else None
                 name, unit = self._channels[triad[0]]
                 if message := _gravity_fault(name, unit, steady.item(), share.item(), expected):
-                    yield _Fault(message)
+                    yield _Fault(name, message)
 
     def _size_faults(self, window: Signal, is_valid: list[bool]) -> Iterator[_Fault]:
         accelerations = {channel for triad in self._triads for channel in triad}
@@ -113,7 +122,7 @@ class _ScaleVotes:
                 fastest = FASTEST_TURN_RAD_S * (units.factor("rad/s", unit) or 1)
                 if np.count_nonzero(np.abs(values) > fastest) > len(values) / 4:
                     yield _Fault(
-                        f"{name} is too large for {unit}. {_state_it(name, 'deg/s')}", 0.05
+                        name, f"{name} is too large for {unit}. {_state_it(name, 'deg/s')}", 0.05
                     )
             elif self._profile and not self._recipe.normalise_s:
                 spread = values.std()
@@ -124,7 +133,7 @@ class _ScaleVotes:
                         f"model was trained on, so it is hardly in {unit}. Convert it, or state its "
                         "unit in the header"
                     )
-                    yield _Fault(message, fewest=2)  # electrodes take a moment to settle
+                    yield _Fault(name, message, fewest=2)  # electrodes take a moment to settle
 
 
 def _gravity_fault(name: str, unit: str, steady: float, share: float, expected: bool | None) -> str:
@@ -162,6 +171,7 @@ def check_scale(
     """Judge windows from all over some whole signals. Raises RecordingError, naming `source`."""
     windows = [window for signal in signals for window in tiles(signal, recipe.window)]
     votes = _ScaleVotes(recipe, profile)
+    windows = [window for window in windows if np.ptp(window, axis=0).any()]
     for window in windows[:: max(math.ceil(len(windows) / JUDGED_WINDOWS), 1)]:
         votes.count(window)
     if fault := votes.verdict():
@@ -205,8 +215,10 @@ class ScaleWatch:
         self.is_doubtful = bool(fault)
         if fault and self._votes.windows >= self._enough:
             raise RecordingError(f"{self._source}: {fault}")
-        skipped = 0 if is_faulty or fault else min(self._passed_windows, RAREST_CHECK_WINDOWS)
-        self._passed_windows += 1 + skipped
+        has_passed = is_faulty is False and not fault
+        skipped = min(self._passed_windows, RAREST_CHECK_WINDOWS) if has_passed else 0
+        if is_faulty is not None:
+            self._passed_windows += 1 + skipped
         self._samples_to_skip = skipped * self._window
 
     def finish(self) -> None:

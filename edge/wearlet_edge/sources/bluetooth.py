@@ -11,6 +11,8 @@ from wearlet_edge.sources.linked import LinkedSource, sensors_of
 class BluetoothSource(LinkedSource):
     """A link for each sensor, all on one adapter."""
 
+    settings = frozenset({"sensor"})
+
     @classmethod
     def open_live(cls, request: SourceRequest, recipe: Recipe) -> LiveSource:
         adapter = request.adapter or Adapter()

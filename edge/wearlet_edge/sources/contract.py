@@ -4,7 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.files.recording import Recording
@@ -27,6 +27,13 @@ T = TypeVar("T")
 EventListener = Callable[[str, str, str], None]
 # Is offered a live batch on the source's own thread, and returns whether it took it.
 Interceptor = Callable[[Sequence[T]], bool]
+
+
+class NamedSegments(NamedTuple):
+    """One recording's signal. In a folder of takes, `file_name` may tell its class."""
+
+    file_name: str
+    segments: list[Segment]
 
 
 @dataclass(frozen=True)
@@ -59,12 +66,18 @@ class SignalSource(ABC):
     Attributes:
         is_live: Whether its signal comes in its own time, so that Ctrl-C is the ordinary end.
         has_recording: Whether its locations are files, whose whole signal and labels can be read.
+        can_reopen: Whether it can be opened again, which a pipe cannot.
+        settings: The names of the settings and reading options that it follows.
+        playback_settings: Those that it follows too in `open_live`.
         name: What messages call it.
         report: What has been found in its signal.
     """
 
     is_live: ClassVar[bool]
     has_recording: ClassVar[bool] = False
+    can_reopen: ClassVar[bool] = True
+    settings: ClassVar[frozenset[str]] = frozenset()
+    playback_settings: ClassVar[frozenset[str]] = frozenset()
     name: str
     report: QualityReport
 
@@ -94,6 +107,13 @@ class SignalSource(ABC):
     ) -> list[Segment]:
         """Return the whole signal with its labels, and check its scale against `profile`."""
         return cls.recording(request, recipe).segments(profile)
+
+    @classmethod
+    def takes(
+        cls, request: SourceRequest, recipe: Recipe, profile: SignalProfile | None, wearer: str
+    ) -> list[NamedSegments]:
+        """As `segments`, for each recording of a wearer; some kinds can hold several."""
+        return [NamedSegments("", cls.segments(request, recipe, profile))]
 
     def shown_s(self, time_s: float) -> float:
         """Turn a time of its blocks into the time that users see."""

@@ -1,4 +1,4 @@
-"""What a user names as a source: arrays, files, `ble:NAME` or `sim:FILE`."""
+"""What a user names as a source: arrays, files, pipes, `ble:NAME`, `lsl:NAME` or `sim:FILE`."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ from wearlet_edge.signal.labels import Intervals, Segment
 from wearlet_edge.signal.path import as_signal
 from wearlet_edge.signal.samples import Times
 from wearlet_edge.signal.scale import SignalProfile
-from wearlet_edge.sources.contract import LiveSource, SignalSource, SourceRequest
+from wearlet_edge.sources.contract import LiveSource, NamedSegments, SignalSource, SourceRequest
 from wearlet_edge.sources.kinds import SOURCE_KINDS, kind_of, split_prefix
 from wearlet_edge.sources.recorded import RecordedSource
 
@@ -81,6 +81,12 @@ class Arrays:
         """Return the whole signal with its labels, and check its scale against `profile`."""
         return self.recording(recipe).segments(profile)
 
+    def takes(
+        self, recipe: Recipe, profile: SignalProfile | None, wearer: str
+    ) -> list[NamedSegments]:
+        """Return the arrays as the only recording of a wearer."""
+        return [NamedSegments("", self.segments(recipe, profile))]
+
 
 def _name_pairs(named: Named) -> list[tuple[str, str]]:
     """Split each `wrist=ble:A` into its name and the rest. A file that exists keeps its `=`."""
@@ -101,15 +107,16 @@ class Source:
     """One or more files or sensors of one kind, with how to read them.
 
     Attributes:
-        location: A file, a folder, `ble:NAME_OR_ADDRESS` or `sim:FILE`. Several are a list of
-            `name=location`, or a mapping.
+        location: A file, a folder, `-` for standard input, `ble:NAME_OR_ADDRESS`, `lsl:NAME` or
+            `sim:FILE`. Several are a list of `name=location`, or a mapping.
         options: How to read files that do not describe themselves.
         sensor: The file with a sensor's settings; several are named as in `location`.
         speed: How much faster than real time a simulation plays.
         on_wall_clock: Whether a simulation's times begin at the present.
 
     Raises:
-        WearletError: The locations are of several kinds, or the speed is not above zero.
+        WearletError: The locations are of several kinds, or the speed is not above zero. Opening
+            raises it too for a setting that this kind of source would not follow.
     """
 
     location: Named
@@ -124,14 +131,31 @@ class Source:
             raise RecordingError(f"give one or more sources of one kind: files, {kinds}")
         if not self.speed > 0:
             raise SensorError(f"the speed must be above zero, not {self.speed}")
+        names = {name for name, _ in _name_pairs(self.location)}
+        if unknown := sorted(self._sensors_by_name().keys() - {"", *names}):
+            raise SensorError(f"there are settings for '{unknown[0]}', but no source of that name")
+
+    def _settings_given(self) -> set[str]:
+        given = {
+            "columns": self.options.columns,
+            "rate": self.options.rate_hz,
+            "date-order": self.options.date_order,
+            "labels": self.options.labels,
+            "sensor": any(own != SensorConfig() for own in self._sensors_by_name().values()),
+            "speed": self.speed != 1,
+        }
+        return {name for name, value in given.items() if value}
+
+    def _locations(self) -> list[str]:
+        return [text for _, text in _name_pairs(self.location)]
 
     def _prefixes(self) -> set[str]:
-        return {split_prefix(text)[0] for _, text in _name_pairs(self.location)}
+        return {split_prefix(text)[0] for text in self._locations()}
 
     @property
     def kind(self) -> type[SignalSource]:
         """The implementation, which says whether it `is_live` and whether it `has_recording`."""
-        return kind_of(self._prefixes().pop())
+        return kind_of(self._locations())
 
     def open(self, recipe: Recipe, memory: DeviceMemory | None = None) -> SignalSource:
         """Prepare the source. With a wearer's `memory`, it keeps to that wearer's own devices."""
@@ -139,13 +163,14 @@ class Source:
 
     def open_live(self, recipe: Recipe, memory: DeviceMemory | None = None) -> LiveSource:
         """As `open`, but files are played through simulated sensors."""
-        return self.kind.open_live(self._request(memory), recipe)
+        return self.kind.open_live(self._request(memory, is_played=True), recipe)
 
     def open_for_serving(
         self, recipe: Recipe, memory: DeviceMemory, adapter: "Adapter"
     ) -> LiveSource:
         """As `open_live`, for a gateway whose wearers share an adapter."""
-        return self.kind.open_live(self.kind.for_serving(self._request(memory, adapter)), recipe)
+        request = self._request(memory, adapter, is_played=True)
+        return self.kind.open_live(self.kind.for_serving(request), recipe)
 
     def recording(self, recipe: Recipe) -> Recording:
         """Open the files, or those that a simulation would play. Raises RecordingError."""
@@ -155,21 +180,35 @@ class Source:
         """Return the whole signal with its labels, and check its scale against `profile`."""
         return self.kind.segments(self._request(), recipe, profile)
 
+    def takes(
+        self, recipe: Recipe, profile: SignalProfile | None, wearer: str
+    ) -> list[NamedSegments]:
+        """As `segments`, for each take in a folder, or each of a wearer's recordings in a study."""
+        return self.kind.takes(self._request(), recipe, profile, wearer)
+
     def _request(
-        self, memory: DeviceMemory | None = None, adapter: "Adapter | None" = None
+        self,
+        memory: DeviceMemory | None = None,
+        adapter: "Adapter | None" = None,
+        *,
+        is_played: bool = False,
     ) -> SourceRequest:
+        followed = self.kind.settings | (self.kind.playback_settings if is_played else set())
+        if idle := sorted(self._settings_given() - followed):
+            raise RecordingError(f"--{idle[0]} has no effect on {self._locations()[0]}")
         locations = [(name, split_prefix(text)[1]) for name, text in _name_pairs(self.location)]
         sensors = {name: self._sensor_config(name) for name, _ in locations}
         return SourceRequest(
             locations, self.options, sensors, self.speed, self.on_wall_clock, memory, adapter
         )
 
-    def _sensor_config(self, name: str) -> SensorConfig:
+    def _sensors_by_name(self) -> Mapping[str, SensorConfig | str | Path]:
         if isinstance(self.sensor, SensorConfig):
-            return self.sensor
-        by_name = (
-            self.sensor if isinstance(self.sensor, Mapping) else dict(_name_pairs(self.sensor))
-        )
+            return {"": self.sensor}
+        return self.sensor if isinstance(self.sensor, Mapping) else dict(_name_pairs(self.sensor))
+
+    def _sensor_config(self, name: str) -> SensorConfig:
+        by_name = self._sensors_by_name()
         given = by_name.get(name) or by_name.get("") or SensorConfig()
         return (
             given if isinstance(given, SensorConfig) else read_settings(Path(given), SensorConfig)

@@ -1,14 +1,19 @@
 """The kinds of source, by the prefix that names them. Each is imported only when it is used."""
 
 import pkgutil
+from collections.abc import Sequence
+from pathlib import Path
 
+from wearlet_edge.files.text_input import is_pipe
 from wearlet_edge.sources.contract import SignalSource
 
 SOURCE_KINDS = {
     "ble:": "wearlet_edge.sources.bluetooth:BluetoothSource",
     "sim:": "wearlet_edge.sources.simulated:SimulatedSource",
+    "lsl:": "wearlet_edge.sources.lsl:LslSource",
     "": "wearlet_edge.sources.recorded:RecordedSource",
 }
+PIPE_KIND = "wearlet_edge.sources.piped:PipedSource"
 
 
 def split_prefix(text: str) -> tuple[str, str]:
@@ -17,7 +22,9 @@ def split_prefix(text: str) -> tuple[str, str]:
     return prefix, text[len(prefix) :]
 
 
-def kind_of(prefix: str) -> type[SignalSource]:
-    """Return the implementation that a prefix stands for."""
-    kind: type[SignalSource] = pkgutil.resolve_name(SOURCE_KINDS[prefix])
+def kind_of(locations: Sequence[str]) -> type[SignalSource]:
+    """Return the implementation for locations that have one prefix."""
+    prefix, _ = split_prefix(locations[0])
+    has_pipe = not prefix and any(is_pipe(Path(location)) for location in locations)
+    kind: type[SignalSource] = pkgutil.resolve_name(PIPE_KIND if has_pipe else SOURCE_KINDS[prefix])
     return kind

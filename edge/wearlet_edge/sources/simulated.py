@@ -5,7 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from wearlet_edge.files.recording import Recording, open_recording
+from wearlet_edge.errors import RecordingError
+from wearlet_edge.files.opening import RecordingFiles
+from wearlet_edge.files.recording import Recording
+from wearlet_edge.files.text_input import is_pipe
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.sensors.drivers.registry import driver_named
 from wearlet_edge.sensors.link import Link
@@ -22,12 +25,15 @@ class SimulatedSource(LinkedSource):
     """Each file is played by the twin of the driver that its settings name."""
 
     has_recording = True
+    settings = RecordedSource.settings | RecordedSource.playback_settings
 
     @classmethod
     def open_live(cls, request: SourceRequest, recipe: Recipe) -> LiveSource:
         links = []
         for name, path, config, own_recipe in sensors_of(request, recipe):
-            recording = open_recording([(name, Path(path))], own_recipe, request.options)
+            if is_pipe(Path(path)):
+                raise RecordingError("a pipe cannot be played as a sensor. Leave out sim:")
+            recording = RecordingFiles([(name, Path(path))]).open(own_recipe, request.options)
             twin = driver_named(config.driver or "custom").twin_for(own_recipe, config)
             radio = SimulatedRadio(twin, recording.blocks(), request.speed, request.on_wall_clock)
             links.append(Link(name, f"sim:{path}", radio, config, own_recipe))

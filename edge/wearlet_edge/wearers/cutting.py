@@ -9,8 +9,10 @@ import numpy as np
 
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.runtime import Runtime
-from wearlet_edge.signal.labels import UNLABELLED, Segment
+from wearlet_edge.signal.labels import UNLABELLED, Segment, clean_label
 from wearlet_edge.signal.windows import Windower
+from wearlet_edge.sources.contract import NamedSegments
+from wearlet_edge.studies.takes import classes_by_name
 from wearlet_edge.wearers.spellings import Spellings
 from wearlet_edge.wearers.store import most_takes
 from wearlet_edge.wearers.stored_take import LABELLED_ROLES, Role, StoredTake
@@ -25,6 +27,25 @@ def labelled_as(segment: Segment, label: str) -> Segment:
     """Give a whole segment one label; "" removes its labels."""
     codes = np.full(len(segment.values), 0 if label else UNLABELLED, np.int32)
     return replace(segment, codes=codes, names=[label] if label else [])
+
+
+def labelled_by_file_name(takes: Sequence[NamedSegments], known: Sequence[str]) -> list[Segment]:
+    """Return the segments of a folder's takes. If none has labels, their files name their classes.
+
+    Raises:
+        RecordingError: Only some takes have labels, or the names do not look like classes.
+    """
+    unlabelled = [take for take in takes if not any(own.names for own in take.segments)]
+    if not any(take.file_name for take in unlabelled):
+        return [segment for take in takes for segment in take.segments]
+    if len(unlabelled) < len(takes):
+        raise RecordingError(f"{unlabelled[0].file_name} has no labels, unlike the takes beside it")
+    classes = classes_by_name([take.file_name for take in takes], known)
+    return [
+        labelled_as(segment, clean_label(name))
+        for take, name in zip(takes, classes, strict=True)
+        for segment in take.segments
+    ]
 
 
 def cut_takes(windower: Windower, segments: Sequence[Segment], role: Role) -> list[StoredTake]:

@@ -1,6 +1,5 @@
 """Labelled recordings by wearer, conditioned for a recipe."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from wearlet_edge import units
 from wearlet_edge.digests import digest
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.files.recording import Recording
+from wearlet_edge.names import natural_order
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.labels import Segment
 from wearlet_edge.signal.samples import QualityReport, Signal, tiles
@@ -106,15 +106,6 @@ def _has_gravity(windows: Signal, recipe: Recipe, triad: list[int]) -> bool:
 def segments_of(recordings: Iterable[Recorded]) -> list[Segment]:
     """Return the segments of some recordings, in order."""
     return [segment for recorded in recordings for segment in recorded.segments]
-
-
-def natural_order(names: Iterable[str]) -> list[str]:
-    """Sort names as people count: p2 before p10."""
-
-    def with_padded_numbers(name: str) -> str:
-        return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
-
-    return sorted(names, key=with_padded_numbers)
 
 
 def assign_folds(wearers: Iterable[str], folds: int) -> list[list[str]]:

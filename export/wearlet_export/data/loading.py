@@ -1,15 +1,15 @@
-"""Find a dataset in a folder."""
+"""Read a study into a dataset."""
 
 import logging
-from collections.abc import Iterator
 from pathlib import Path
 
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.files.folders import signal_files
-from wearlet_edge.files.recording import Recording, open_recording
+from wearlet_edge.files.opening import RecordingFiles
 from wearlet_edge.files.table import ReadOptions
 from wearlet_edge.recipe import Recipe
-from wearlet_export.data.dataset import Dataset, build_dataset, natural_order
+from wearlet_edge.studies.finding import described_recordings, find_study, recordings_by_folder
+from wearlet_export.data.dataset import Dataset, build_dataset
 from wearlet_export.data.publishers import published_recordings
 
 MAX_LOGGED_RECORDINGS = 5
@@ -17,60 +17,49 @@ MAX_LOGGED_RECORDINGS = 5
 log = logging.getLogger("wearlet")
 
 
-def load_dataset(folder: Path, recipe: Recipe, options: ReadOptions | None = None) -> Dataset:
-    """Read `<wearer>/<recording>` files, or a publisher's own layout, and log their flaws.
+def load_dataset(path: Path, recipe: Recipe, options: ReadOptions | None = None) -> Dataset:
+    """Read a study, or a built-in recipe's public dataset, and log the flaws of its recordings.
 
     Raises:
-        RecordingError: The folder holds no recordings, or one does not suit the recipe.
+        RecordingError: There are no recordings, or one does not suit the recipe.
     """
     options = options or ReadOptions()
-    if not folder.is_dir():
-        raise RecordingError(f"{folder} is not a folder")
     if options.labels:
         raise RecordingError("in a dataset, put each label file beside its recording")
-    first, *others = (_load_output(folder, view, options) for view in recipe.views())
+    views = recipe.views()
+    published = [published_recordings(path, view, options) for view in views]
+    if all(published):
+        pairs = zip(views, published, strict=True)
+        first, *others = [build_dataset(view, found or ()) for view, found in pairs]
+    else:
+        study = find_study(path, options)
+        first, *others = [_read(study, view, options) for view in views]
     dataset = Dataset(recipe, first.wearers, tuple(other.wearers for other in others))
     _log_findings(dataset)
     return dataset
 
 
 def load_background(path: Path, recipe: Recipe, options: ReadOptions | None = None) -> Dataset:
-    """Read one recording, or a folder of recordings or of wearers. Their labels will be ignored.
+    """Read one recording, a folder of recordings, or a study. Their labels will be ignored.
 
     Raises:
         RecordingError: There is no recording, or one does not suit the recipe.
     """
     options = options or ReadOptions()
-    is_folder = path.is_dir()
-    files = signal_files(path) if is_folder else [path]
-    found = [("", file.name, open_recording(file, recipe, options)) for file in files]
-    if is_folder:
-        found += _wearer_folders(path, recipe, options)
+    found = described_recordings(path, options)
+    if found is None:
+        files = [path / file.name for file in signal_files(path)] if path.is_dir() else [path]
+        found = [RecordingFiles([("", file)], name=file.name) for file in files]
+        found += recordings_by_folder(path) if path.is_dir() else []
     if not found:
         raise RecordingError(f"{path} holds no recordings for the background")
-    return build_dataset(recipe, found)
+    return _read(found, recipe, options)
 
 
-def _load_output(folder: Path, recipe: Recipe, options: ReadOptions) -> Dataset:
-    found = list(published_recordings(folder, recipe) or _wearer_folders(folder, recipe, options))
-    if not found:
-        raise RecordingError(f"{folder} holds no recordings. Lay them out as <wearer>/<name>.csv")
-    return build_dataset(recipe, found)
-
-
-def _wearer_folders(
-    folder: Path, recipe: Recipe, options: ReadOptions
-) -> Iterator[tuple[str, str, Recording]]:
-    """Open `<wearer>/<recording>`, where a recording is a file or a folder of sensor files."""
-    for wearer in _subfolders(folder):
-        paths = {path.name: path for path in [*signal_files(wearer), *_subfolders(wearer)]}
-        for name in natural_order(paths):
-            yield wearer.name, name, open_recording(paths[name], recipe, options)
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    visible = [path for path in folder.iterdir() if not path.name.startswith((".", "__"))]
-    return sorted(path for path in visible if path.is_dir())
+def _read(study: list[RecordingFiles], recipe: Recipe, options: ReadOptions) -> Dataset:
+    return build_dataset(
+        recipe, ((own.wearer, own.name, own.open(recipe, options)) for own in study)
+    )
 
 
 def _log_findings(dataset: Dataset) -> None:

@@ -8,7 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from wearlet_edge.errors import RecordingError
-from wearlet_edge.files.recording import Recording, open_recording, open_table
+from wearlet_edge.files.folders import signal_files
+from wearlet_edge.files.formats import open_table
+from wearlet_edge.files.opening import open_recording
+from wearlet_edge.files.recording import Recording
 from wearlet_edge.files.table import ArrayTable, Column, ReadOptions
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.labels import Intervals
@@ -164,13 +167,36 @@ PUBLISHERS = {
 }
 
 
-def published_recordings(folder: Path, recipe: Recipe) -> Found | None:
-    """Return the recordings of a publisher's dataset under `folder`, if there is one."""
-    for name, publisher in PUBLISHERS.items():
-        files = sorted(folder.rglob(publisher.pattern))
-        files = [path for path in files if "__MACOSX" not in path.parts]
-        if name == "heartbeats" and len({path.parent for path in files}) > 1:
-            continue  # a user's own WFDB records, by wearer, may have three-digit names too
-        if files:
-            return publisher.read(files, recipe)
-    return None
+# These built-in recipes are for the same dataset as another.
+SAME_DATASET = {"vitals": "pulse"}
+# These publishers have one folder, of files whose names a user's own might have too.
+IN_ONE_FOLDER = ("heartbeats", "freezing")
+
+
+def _is_one_wearer_among_others(files: list[Path], study: Path) -> bool:
+    own = files[0].parent
+    if any(path.parent != own for path in files):
+        return True
+    beside = [] if own == study else [path for path in own.parent.iterdir() if path != own]
+    return any(path.is_dir() and signal_files(path) for path in beside)
+
+
+def published_recordings(folder: Path, recipe: Recipe, options: ReadOptions) -> Found | None:
+    """Return the recordings of a built-in recipe's own dataset, if that lies under `folder`.
+
+    Raises:
+        RecordingError: It does, and `options` would go unheeded.
+    """
+    name = SAME_DATASET.get(recipe.name, recipe.name)
+    if name not in PUBLISHERS:
+        return None
+    files = sorted(folder.rglob(PUBLISHERS[name].pattern))
+    files = [path for path in files if "__MACOSX" not in path.parts]
+    if not files or (name in IN_ONE_FOLDER and _is_one_wearer_among_others(files, folder)):
+        return None
+    if options.describes_files:
+        raise RecordingError(
+            f"{folder} is read as its publisher wrote it, so leave out --columns, --rate and "
+            "--date-order"
+        )
+    return PUBLISHERS[name].read(files, recipe)

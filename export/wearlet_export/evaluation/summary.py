@@ -13,9 +13,10 @@ from sklearn.metrics import confusion_matrix, roc_curve
 
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.runtime import Runtime
+from wearlet_edge.names import natural_order
 from wearlet_edge.recipe import Recipe
 from wearlet_export.data.calibration_split import calibration_seconds
-from wearlet_export.data.dataset import Dataset, natural_order
+from wearlet_export.data.dataset import Dataset
 from wearlet_export.evaluation.figures import Figures, class_rates, figures, interval
 from wearlet_export.evaluation.scoring import NO_LABEL, Scored, pooled
 from wearlet_export.evaluation.wearer import LeftOut, WearerResult
