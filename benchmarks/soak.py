@@ -25,7 +25,7 @@ async def main(home):
         # A week as a file would take gigabytes, so the simulated sensor repeats a recording.
         (session,) = gateway.sessions
         blocks = (Block(0.0, n * len(signal), signal, n == 0) for n in range(10**6))
-        radio = session._source.links[0].radio
+        radio = session.source.links[0].radio
         radio._packets = simulation.in_packets(blocks, 50, SAMPLES_PER_PACKET)
         started_s = time.monotonic()
         for day in range(1, DAYS + 1):

@@ -10,7 +10,9 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ["calibrate/wearlet_calibrate", "edge/wearlet_edge", "export/wearlet_export", "wearlet"]
-EXPORT_FOLDERS = "data heads graphs encoders runs optimisation transfer training evaluation"
+EXPORT_FOLDERS = (
+    "data heads graphs untrained importing encoders runs optimisation transfer training evaluation"
+)
 EDGE_FOLDERS = "signal files studies sensors sources model wearers service page"
 SOURCES = {
     ".".join(path.relative_to(folder.parent).with_suffix("").parts): path.read_text()

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from wearlet.service import record as record
     from wearlet.service import scan as scan
     from wearlet.service import serve as serve
+    from wearlet.starting import import_model as import_model
+    from wearlet.starting import new as new
     from wearlet.wearers import Wearers as Wearers
     from wearlet.workstation import StartFrom as StartFrom
     from wearlet.workstation import download as download
@@ -46,6 +48,7 @@ _HOMES = {
     "wearlet_edge.service.session": ("Served",),
     "wearlet.benchmarking": ("bench", "compare_benches", "join_power_log"),
     "wearlet.inspecting": ("inspect",),
+    "wearlet.starting": ("import_model", "new"),
     "wearlet.wearers": ("Wearers",),
     "wearlet.workstation": (
         "StartFrom",

@@ -1,9 +1,11 @@
 """Measure a model on this board."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from wearlet_edge.bench import measure, report
 from wearlet_edge.bench.measure import BATTERY_WH, Results
+from wearlet_edge.errors import WearletError
 from wearlet_edge.files.table import ReadOptions
 from wearlet_edge.meters.external import read_power_log
 from wearlet_edge.model.variants import store_default
@@ -12,7 +14,7 @@ from wearlet_edge.wearers.database import home_folder
 
 
 def bench(
-    model: Path | str,
+    model: Path | str | Sequence[Path | str],
     source: Named | Source | None = None,
     out: Path | str | None = None,
     *,
@@ -25,7 +27,8 @@ def bench(
     """Measure a model's latency, processor time and, with a meter, energy on this board.
 
     Args:
-        model: The bundle.
+        model: The bundle. Of a bare ONNX or TFLite file, or of several models, only the time per
+            decision is measured.
         source: The sensor to measure the live path on. A file is played as a simulated sensor.
         out: A folder to write bench.json and bench.html to.
         seconds: The length of each part of the measurement, and of each phase.
@@ -42,7 +45,16 @@ def bench(
         WearletError: The bundle, the source or the named meter cannot be used.
     """
     sensor = source if source is None or isinstance(source, Source) else Source(source)
-    results = measure.measure(Path(model), sensor, seconds, meter, battery_wh)
+    first, *others = map(Path, [model] if isinstance(model, Path | str) else model)
+    if not (others or measure.is_bare(first)):
+        results = measure.measure(first, sensor, seconds, meter, battery_wh)
+    elif sensor or meter or set_default:
+        raise WearletError(
+            "--source, --meter and --set-default need one bundle. `wearlet import` makes one of a "
+            "bare model"
+        )
+    else:
+        results = measure.measure_side_by_side([first, *others], seconds)
     if set_default:
         store_default(home_folder(home), results["encoder_id"], results["fastest"])
     if out:

@@ -79,6 +79,10 @@ def coordinate(
     from wearlet_export.data.loading import load_dataset
 
     runtime = Runtime(read_bundle(Path(model)))
+    if not runtime.population.is_measured:
+        raise FleetError(
+            "a fleet improves a population, so train the model or import it with --data"
+        )
     terms = _checked_terms(runtime.manifest.encoder_id, method, rounds, epsilon)
     key_count = len(keys.admitted(Path(key_folder)))
     if not defaults.LOWEST_MINIMUM <= minimum <= key_count:

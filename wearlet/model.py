@@ -67,7 +67,7 @@ class Model:
 
     Attributes:
         recipe: The channels, rate and window that it listens to.
-        classes: The population's classes; none if it estimates a value.
+        classes: The population's classes; none if it estimates a value, or has yet to be taught.
         engine: The variant in use, such as `litert-int8`.
     """
 
@@ -107,10 +107,15 @@ class Model:
         return self._heads(wearer)[0].head
 
     def _heads(self, wearer: str | None) -> list[NamedHead]:
-        if wearer is None:
-            return self.runtime.population_heads()
-        heads = self.personaliser(wearer).heads()
-        if heads == self.runtime.population_heads():
+        population_heads = self.runtime.population_heads()
+        heads = population_heads if wearer is None else self.personaliser(wearer).heads()
+        if not heads[0].head.is_taught:
+            whom = f"'{wearer}' has taught it nothing yet" if wearer else "no wearer is named"
+            raise RecordingError(
+                f"this model knows only what a wearer teaches it, and {whom}. Teach it with "
+                "`wearlet calibrate`, and give the same --wearer"
+            )
+        if wearer is not None and heads == population_heads:
             message = "%s has no calibration for '%s'; using the population's head"
             log.warning(message, wearer, self.recipe.name)
         return heads
@@ -236,6 +241,8 @@ class Model:
             classes: The classes to prompt for, known or new; by default all that the model knows.
             seconds: The length of each take.
         """
+        if not classes and self.runtime.population.is_blank:
+            raise RecordingError("name what to teach, as in --classes squat,jump,rest")
         labels = [clean_label(name) for name in classes or self.classes]
         if not (self.runtime.windower.is_periodic and labels and all(labels)):
             raise RecordingError("this model needs a labelled file, or the true value as the class")

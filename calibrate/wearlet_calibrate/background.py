@@ -32,7 +32,7 @@ def with_background(
         by_class: Each class's training embeddings.
         claim_share: The largest share of a class's windows that one centre may take from it.
     """
-    centres = _cluster(population.whiten(other))
+    centres = cluster(population.whiten(other))
     groups = [population.whiten(embeddings) for embeddings in by_class]
     margins = _margins(centres, population.means, groups, claim_share)
     return replace(
@@ -88,7 +88,7 @@ def _margins(
     return margins
 
 
-def _cluster(points: Floats) -> Floats:
+def cluster(points: Floats) -> Floats:
     """Return k-means centres. scikit-learn has this too, but is not part of the gateway install."""
     count = min(CENTRES, max(len(points) // (2 * FEWEST_WINDOWS), 1))
     centres = np.random.default_rng(0).permutation(points)[:count]

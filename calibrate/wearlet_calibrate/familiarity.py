@@ -53,6 +53,7 @@ class Landmarks:
         margins: Added to the squared distance from each of those, so that it spares the classes.
         even_own_share: The share of the wearer's own logits where their prototypes and the
             population's are equally near. It rises towards their own, and falls away from them.
+            Below zero, their logits count only well within their takes.
     """
 
     whitening: Floats32
@@ -94,6 +95,7 @@ class Landmarks:
         to_population = to_prototypes[: self.population_count].min(axis=0, initial=np.inf)
         to_own = to_prototypes[self.population_count :].min(axis=0)
         share = self.even_own_share + 1 - to_own / np.maximum(to_population, 1e-6)
+        least_share = LEAST_OWN_SHARE if self.even_own_share >= 0 else 0
         # Unlike clip, these pass over the NaN that an absurd sample gives.
-        bounded: Floats32 = np.fmin(np.fmax(share, LEAST_OWN_SHARE), 1)
+        bounded: Floats32 = np.fmin(np.fmax(share, least_share), 1)
         return bounded

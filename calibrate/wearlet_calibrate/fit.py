@@ -27,6 +27,8 @@ def fit_head(
         marked: Stretches, each [window, size], that the wearer says are none of the classes.
         heard: Their signal without labels. A value head does not learn from it.
     """
+    if not (population.is_measured or takes):
+        return population.head()
     if population.output == "value":
         head = fit_value_head(population, takes) if takes else population.head()
     else:

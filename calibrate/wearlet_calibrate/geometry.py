@@ -1,5 +1,7 @@
 """The little linear algebra that heads are made of. Rows are windows throughout."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,3 +28,9 @@ def squared_distances(points: Floats, centres: Floats) -> Floats:
     centre_lengths = np.einsum("ij,ij->i", centres, centres)
     distances: Floats = point_lengths[:, None] - 2 * points.dot(centres.T) + centre_lengths
     return np.maximum(distances, 0)
+
+
+def within_covariance(groups: Sequence[Floats]) -> Floats:
+    """Return [size, size], how the points of each [point, size] vary around their own mean."""
+    residuals = np.concatenate([points - points.mean(axis=0) for points in groups])
+    return np.asarray(residuals.T @ residuals / len(residuals))

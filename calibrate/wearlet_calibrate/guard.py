@@ -10,7 +10,7 @@ from wearlet_calibrate.fit import fit_head
 from wearlet_calibrate.head import Head
 from wearlet_calibrate.mixture import missing_classes
 from wearlet_calibrate.population import Population
-from wearlet_calibrate.screening import screen
+from wearlet_calibrate.screening import look_alikes, screen
 from wearlet_calibrate.takes import Take
 
 # A few held-out windows are a noisy judge, so a new head may trail by this much, or by the share
@@ -30,7 +30,7 @@ class Verdict:
         adopted: The takes that were not set aside are to be learnt.
         reason: Why, in words for the wearer.
         verified: The takes were long enough to hold a part out and compare the heads on it.
-        before: The old head's `score_on` the held-out parts, if verified.
+        before: The old head's `score_on` the held-out parts, if verified and there was one.
         after: The same for the new head.
         set_aside: Why each suspect take is left out, by its index among the new takes.
         replaced: Why each earlier take of a class that was redone is to go, by its index among
@@ -144,19 +144,18 @@ def judge(
     fitted, held_out = _hold_out_ends(takes, overlap)
     old_head = fit_head(population, _hold_out_ends(old, overlap)[0])
     new_head = fit_head(population, fitted)
-    before = score_on(old_head, held_out)
+    before = score_on(old_head, held_out) if old_head.is_taught else None
     after = score_on(new_head, held_out)
     insisted = all(take.insisted for take in kept)
-    adopted = _within_tolerance(population, held_out, before, after) or insisted
+    adopted = before is None or insisted or _within_tolerance(population, held_out, before, after)
 
-    reason = "on the end of each take, held out, "
+    reason = f"on the end of each take, held out, {_change_in_words(population, before, after)}"
     confused = []
     if population.output == "class":
-        reason += f"accuracy went from {before:.0%} to {after:.0%}"
         shares = _confusion_shares(new_head if adopted else old_head, held_out)
         confused = sorted(pair for pair, share in shares.items() if share >= CONFUSED_SHARE)
-    else:
-        reason += f"the mean error went from {before:.3g} to {after:.3g}"
+        if population.is_blank and screened:
+            confused += [pair for pair in look_alikes(population, takes) if pair not in confused]
     if not adopted:
         reason += ", so the old head stays"
     confused_classes = [name for pair in confused for name in pair]
@@ -171,6 +170,15 @@ def judge(
         confused=confused,
         record_next=_without_repeats(confused_classes + record_next),
     )
+
+
+def _change_in_words(population: Population, before: float | None, after: float) -> str:
+    measure, form = (
+        ("accuracy", ".0%") if population.output == "class" else ("the mean error", ".3g")
+    )
+    if before is None:
+        return f"{measure} is {after:{form}}"
+    return f"{measure} went from {before:{form}} to {after:{form}}"
 
 
 def _suspect(population: Population, old: Sequence[Take], new: Sequence[Take]) -> dict[int, str]:

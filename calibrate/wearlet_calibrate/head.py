@@ -76,6 +76,11 @@ class Head(ABC):
         self._slopes = np.ascontiguousarray(parameters.weights[:-1].T)
         self._bias = parameters.weights[-1]
 
+    @property
+    def is_taught(self) -> bool:
+        """Whether it has anything to decide by."""
+        return len(self.parameters.prototypes) > 0
+
     def place(self, embeddings: Floats) -> Placement:
         """Return where the embeddings lie among what this head knows."""
         return self.parameters.place(embeddings.astype(np.float32, copy=False))
@@ -181,8 +186,28 @@ class ValueHead(Head):
         return abs(float(whole[0] - reduced[0]))
 
 
+class UntaughtHead(Head):
+    """Knows no class and no value, so it is never sure and names nothing."""
+
+    def place(self, embeddings: Floats) -> Placement:
+        zeros = np.zeros(len(embeddings), np.float32)
+        return Placement(zeros, zeros, zeros.astype(bool), zeros)
+
+    def _judge(self, scores: Floats32, placement: Placement) -> tuple[Floats32, Indices, Floats32]:
+        zeros = np.zeros(len(scores), np.float32)
+        return np.full((len(scores), 1), np.nan, np.float32), zeros.astype(np.intp), zeros
+
+    def answers(self, outcome: Outcome) -> list[tuple[str | None, float | None]]:
+        return [(None, None)] * len(outcome.best)
+
+    def loss(self, whole: Floats32, reduced: Floats32, output: int) -> float:
+        return 0.0
+
+
 def head_of(parameters: HeadParameters) -> Head:
     """Return the head that some fitted or stored parameters describe."""
+    if not len(parameters.prototypes):
+        return UntaughtHead(parameters)
     if parameters.output == "value":
         return ValueHead(parameters)
     return PersonalClassHead(parameters) if len(parameters.owners) else ClassHead(parameters)

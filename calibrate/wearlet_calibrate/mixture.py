@@ -11,10 +11,17 @@ from typing import Self
 import numpy as np
 
 from wearlet_calibrate.background import without_centres_of
-from wearlet_calibrate.geometry import Floats, Indices, squared_distances, with_one
+from wearlet_calibrate.geometry import (
+    Floats,
+    Indices,
+    squared_distances,
+    with_one,
+    within_covariance,
+)
 from wearlet_calibrate.head import Head, head_of
-from wearlet_calibrate.population import SHRINKAGE, Population
+from wearlet_calibrate.population import Population
 from wearlet_calibrate.takes import Take
+from wearlet_calibrate.teaching import seen_through, standing_in
 
 # A take's component lies this far from the population's mean towards the take's own.
 OWN_MEAN_SHARE = 0.7
@@ -26,8 +33,12 @@ INFLUENCE_NEIGHBOURS = 3.0
 OFFSET_NOISE = 0.1
 # Components that were learnt on show how the sensor sits now, so they are trusted at least this far.
 LEARNT_ON_OWN_SHARE = 0.5
+# Beside classes whose place is only imagined, takes are trusted far less.
+IMAGINED_OWN_SHARE = -0.5
 # A new class has one take against the whole population's variety, so it gets a head start.
 NEW_CLASS_LEAD = 0.5
+# A sensor is more likely to sit as it did than to be turned, by this much in log likelihood.
+TURNED_PENALTY = 10.0
 # A take that the wearer insists on is favoured until this share of it wins by this much.
 LEARNT_SHARE = 0.9
 LEARNT_LEAD = 0.2
@@ -109,8 +120,13 @@ def missing_classes(population: Population, takes: Sequence[Take]) -> list[str]:
 def fit_mixture(population: Population, takes: Sequence[Take]) -> Mixture:
     """Return a component for each take, and one for each class that was not shown."""
     population_count = len(population.classes)
-    if not population_count:
-        population = _whitened_by(population, takes)
+    if population.is_blank:
+        return _taught_mixture(population, takes)
+    if not population.is_measured:
+        population = standing_in(population, takes)
+        if missing_classes(population, takes) and not _must_be_learnt(population, takes):
+            tuning = replace(population.tuning, even_own_share=IMAGINED_OWN_SHARE)
+            population = replace(population, tuning=tuning)
     points = [population.whiten(take.embeddings) for take in takes]
     size = len(population.centre)
     take_means = np.reshape([own.mean(axis=0) for own in points], (len(takes), size))
@@ -140,22 +156,49 @@ def fit_mixture(population: Population, takes: Sequence[Take]) -> Mixture:
     return _favouring_insisted(mixture, takes)
 
 
-def _whitened_by(empty: Population, takes: Sequence[Take]) -> Population:
-    """With no one else to go by, each axis is scaled by how much it varies within the takes."""
-    residuals = np.concatenate([take.embeddings - take.embeddings.mean(axis=0) for take in takes])
-    embeddings = np.concatenate([take.embeddings for take in takes])
-    variances = (residuals**2).mean(axis=0) + SHRINKAGE * embeddings.var(axis=0) + 1e-12
-    return replace(empty, centre=embeddings.mean(axis=0), whitening=np.diag(variances**-0.5))
+def _must_be_learnt(population: Population, takes: Sequence[Take]) -> bool:
+    return any(take.insisted or take.label not in population.classes for take in takes)
+
+
+def _taught_mixture(blank: Population, takes: Sequence[Take]) -> Mixture:
+    """With no population, there is a component for each take, and for each turn of its sensor."""
+    seen = seen_through(blank, takes)
+    means = np.array([take.mean for take in takes])
+    take_means = seen.whiten(means)
+    names, class_means = _new_class_means(blank, takes, take_means)
+    population = seen.with_classes(names, class_means)
+    take_owners = np.array([names.index(take.label) for take in takes], np.intp)
+    centres = np.concatenate([take_means, *(seen.whiten(means[:, turn]) for turn in blank.turns)])
+    owners = np.resize(take_owners, len(centres))
+    score_per_logit = 2 / _neighbour_distance(population)
+    is_turned = np.arange(len(centres)) >= len(takes)
+    mixture = Mixture(
+        population=population,
+        population_count=0,
+        centres=centres,
+        owners=owners,
+        biases=-TURNED_PENALTY * score_per_logit * is_turned,
+        precision=score_per_logit * np.eye(len(seen.centre)),
+        prototypes=centres,
+        prototype_owners=owners,
+    )
+    return _favouring_insisted(mixture, takes)
+
+
+def _new_class_means(
+    population: Population, takes: Sequence[Take], take_means: Floats
+) -> tuple[list[str], Floats]:
+    labels = np.array([take.label for take in takes], object)
+    names = sorted(set(labels) - set(population.classes))
+    return names, np.array([take_means[labels == name].mean(axis=0) for name in names])
 
 
 def _with_new_classes(
     population: Population, takes: Sequence[Take], take_means: Floats
 ) -> Population:
-    labels = np.array([take.label for take in takes], object)
-    names = sorted(set(labels) - set(population.classes))
+    names, means = _new_class_means(population, takes, take_means)
     if not names:
         return population
-    means = np.array([take_means[labels == name].mean(axis=0) for name in names])
     new_takes = [take for take in takes if take.label in names]
     grown = without_centres_of(population, new_takes).with_classes(names, means)
     weights = grown.weights.copy()
@@ -188,8 +231,7 @@ def _expected_means(population: Population, owners: Indices, offsets: Floats) ->
 def _precision(population: Population, points: Sequence[Floats], shown_share: float) -> Floats:
     covariance = np.eye(len(population.centre))
     if points:
-        residuals = np.concatenate([own - own.mean(axis=0) for own in points])
-        own_covariance = residuals.T @ residuals / len(residuals)
+        own_covariance = within_covariance(points)
         covariance += OWN_COVARIANCE_SHARE * shown_share * (own_covariance - covariance)
     return np.asarray(np.linalg.inv(covariance) * 2 / _neighbour_distance(population))
 

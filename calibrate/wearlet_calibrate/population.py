@@ -7,14 +7,15 @@ from typing import Self
 
 import numpy as np
 
-from wearlet_calibrate.geometry import Floats, with_one
+from wearlet_calibrate.geometry import Floats, Indices, with_one
 from wearlet_calibrate.head import Head, HeadParameters, OutputKind, head_of
 
 # Directions in which the population hardly varies still count, but not without bound.
 SHRINKAGE = 0.05
 POPULATION_RIDGE = 1e-3
-# Without training wearers to measure it on, a class reaches this far along each whitened axis.
+# Where a wearer teaches every class, a class reaches this far along each whitened axis.
 UNTUNED_REACH_PER_AXIS = 4.0
+UNBOUNDED_REACH = 1e30
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,12 @@ class Population:
         weights: [size + 1, output], which regress onto one-hot classes, or onto the value.
         background: [centre, size], the centres of signal that is none of the classes.
         margins: What is added to the squared distance from each of those centres.
+        variation: With no training wearers, the [size, size] covariance by which a wearer's signal
+            is expected to vary beyond what their takes show; otherwise empty.
+        turns: With no training wearers, [turn, size] indices that give a take's embedding as it
+            would be if the sensor were turned.
+        is_measured: Whether its means and spread come from anyone's signal. If not, a wearer's own
+            takes stand in for them; see `teaching.py`.
     """
 
     output: OutputKind
@@ -72,6 +79,9 @@ class Population:
     background: Floats
     margins: Floats
     tuning: Tuning = field(default_factory=Tuning)
+    variation: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    turns: Indices = field(default_factory=lambda: np.empty((0, 0), np.intp))
+    is_measured: bool = True
 
     @classmethod
     def fit(cls, classes: Sequence[str], embeddings: Floats, targets: np.ndarray) -> Self:
@@ -101,10 +111,10 @@ class Population:
         )
 
     @classmethod
-    def empty(cls, size: int, overlap: int) -> Self:
+    def empty(cls, size: int, overlap: int, output: OutputKind = "class") -> Self:
         """Return a population of no one. A wearer's takes then teach every class."""
         return cls(
-            output="class",
+            output=output,
             classes=(),
             centre=np.zeros(size),
             whitening=np.eye(size),
@@ -115,7 +125,25 @@ class Population:
             background=np.empty((0, size)),
             margins=np.empty(0),
             tuning=Tuning(overlap),
+            is_measured=False,
         )
+
+    def with_weights(self, classes: Sequence[str], weights: Floats) -> Self:
+        """Return a population of no one that decides by given weights, and finds all familiar."""
+        count = len(classes) or 1
+        return replace(
+            self,
+            classes=tuple(classes),
+            means=np.zeros((count, len(self.centre))),
+            shares=np.full(count, 1 / count),
+            weights=weights,
+            tuning=replace(self.tuning, reaches=(UNBOUNDED_REACH,) * count),
+        )
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it is of no one, and so decides nothing until a wearer has taught it."""
+        return not len(self.means)
 
     def with_classes(self, names: Sequence[str], means: Floats) -> Self:
         """Return the population as if it had also done these classes, at these whitened means."""

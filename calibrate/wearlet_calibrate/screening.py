@@ -10,6 +10,7 @@ from wearlet_calibrate.fit import fit_head
 from wearlet_calibrate.head import Head
 from wearlet_calibrate.population import Population, Tuning
 from wearlet_calibrate.takes import Take
+from wearlet_calibrate.teaching import seen_through, standing_in
 
 # A take of a value that lies this many times further out than is usual came from a loose sensor.
 LOOSE_DISTANCE = 5.0
@@ -28,6 +29,11 @@ UNCOMPARED_LEAD = 0.3
 CLEARLY_UNFAMILIAR = 1.1
 # Two takes whose means are nearer than this share of the spread within them show one movement.
 TWIN_SHARE = 1.0
+# With no population: this many squared standard errors of their means, up to that share. It is
+# strict, since a class whose only take is set aside cannot be decided at all.
+TAUGHT_TWIN_ERRORS, MOST_TAUGHT_TWIN_SHARE = 3.5, 1.5
+# Up to this many times further apart, both takes are learnt, and the wearer is told.
+LOOK_ALIKE_LEEWAY = 2.0
 # A take is typical of a class if this share of it is surely that, and its mean lies within this
 # share of the class's reach.
 TYPICAL_SHARE = 0.9
@@ -55,11 +61,37 @@ def screen(population: Population, old: Sequence[Take], new: Sequence[Take]) -> 
     """
     if population.output == "value":
         return _loose_takes(population.head(), old, new)
+    if not (population.is_measured or population.is_blank):
+        population = standing_in(population, [*old, *new])
     # The limits above hold for a head that trusts takes as far as is usual.
     tuning = replace(population.tuning, even_own_share=Tuning().even_own_share)
     screening = _Screening(replace(population, tuning=tuning), old, new)
     screening.set_aside_wrong_movements()
     return screening.reasons
+
+
+def look_alikes(blank: Population, takes: Sequence[Take]) -> list[tuple[str, str]]:
+    """Return the pairs of taught classes that may be one movement, but are not surely so."""
+    seen, pairs = seen_through(blank, takes), set()
+    for take in takes:
+        others = [other for other in takes if other.label != take.label]
+        if twin := _twin(seen, take, others, LOOK_ALIKE_LEEWAY):
+            pairs.add((min(take.label, twin.label), max(take.label, twin.label)))
+    return sorted(pairs)
+
+
+def _twin(population: Population, take: Take, others: Sequence[Take], leeway: float) -> Take | None:
+    """Return the nearest of the other takes, if it lies within the takes' own spread."""
+    if not others:
+        return None
+    whiten, share = population.whiten, TWIN_SHARE
+    if population.is_blank:
+        separate_windows = len(take.embeddings) / (population.tuning.overlap + 1)
+        share = min(TAUGHT_TWIN_ERRORS / separate_windows, MOST_TAUGHT_TWIN_SHARE)
+    spreads = [whiten(own.embeddings).var(axis=0).sum() for own in [take, *others]]
+    distances = [((whiten(other.mean) - whiten(take.mean)) ** 2).sum() for other in others]
+    nearest = int(np.argmin(distances))
+    return others[nearest] if distances[nearest] < leeway * share * np.mean(spreads) else None
 
 
 def _distance(head: Head, take: Take) -> float:
@@ -84,6 +116,9 @@ class _Screening:
         self.reasons: dict[int, str] = {}
         self._population, self._old, self._new = population, old, new
         self._population_head = population.head()
+        self._measure = (
+            seen_through(population, [*old, *new]) if population.is_blank else population
+        )
 
     def set_aside_wrong_movements(self) -> None:
         """Set aside takes of the wrong movement, or all of them if they are out of step."""
@@ -152,16 +187,9 @@ class _Screening:
 
     def _twin_reason(self, take: Take) -> str | None:
         """Return the reason if a take of another class lies within the takes' own spread."""
-        whiten = self._population.whiten
         others = [other for other in self._others(take.label) if other.label != take.label]
-        if not others:
-            return None
-        spreads = [whiten(own.embeddings).var(axis=0).sum() for own in [take, *others]]
-        distances = [((whiten(other.mean) - whiten(take.mean)) ** 2).sum() for other in others]
-        nearest = int(np.argmin(distances))
-        if distances[nearest] >= TWIN_SHARE * np.mean(spreads):
-            return None
-        return f"looks the same as the take of '{others[nearest].label}'"
+        twin = _twin(self._measure, take, others, leeway=1)
+        return f"looks the same as the take of '{twin.label}'" if twin else None
 
     def _objections(self) -> dict[int, _Objection]:
         """Return all objections, by index. Only takes beyond doubt can vouch for their own class."""

@@ -32,7 +32,7 @@ def _echo_comparison(first: Path, second: Path, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("model", type=PATH)
+@click.argument("models", metavar="MODEL...", type=PATH, nargs=-1, required=True)
 @source_options(required=False)
 @click.option("--out", type=PATH, help="Folder for bench.json and bench.html.")
 @click.option(
@@ -45,7 +45,7 @@ def _echo_comparison(first: Path, second: Path, as_json: bool) -> None:
 @click.option("--meter", metavar="NAME", help="ina219, ina226, pmic, battery, rapl, or external.")
 @click.option("--battery-wh", type=POSITIVE, default=37.0, show_default=True)
 @click.option(
-    "--set-default", is_flag=True, help="Use the fastest valid variant on this board from now on."
+    "--set-default", is_flag=True, help="Use the fastest sound variant on this board from now on."
 )
 @click.option(
     "--power-log", type=PATH, help="Join an external meter's CSV; MODEL is then a saved result."
@@ -58,7 +58,7 @@ def _echo_comparison(first: Path, second: Path, as_json: bool) -> None:
 )
 @json_option
 def bench(
-    model: Path,
+    models: tuple[Path, ...],
     source: "wearlet.Source | None",
     out: Path | None,
     seconds: float,
@@ -69,9 +69,12 @@ def bench(
     compare: Path | None,
     as_json: bool,
 ) -> None:
-    """Measure latency, cost and energy on this board."""
-    from wearlet_edge.bench.report import latency_rows, summary_rows
+    """Measure latency, cost and energy on this board. Also times bare .onnx and .tflite files."""
+    from wearlet_edge.bench.report import latency_rows, legend, summary_rows
 
+    model = models[0]
+    if len(models) > 1:
+        refuse_unused("on several models", "--compare", "--power-log", "--battery-wh")
     measuring = ["--source", "--sensor", "--speed", "--seconds", "--meter", "--set-default"]
     if compare:
         joining = ["--power-log", "--out", "--battery-wh", *READ_SETTINGS]
@@ -88,7 +91,7 @@ def bench(
         if not source:
             refuse_unused("without --source", *SOURCE_SETTINGS)
         results = wearlet.bench(
-            model,
+            models,
             source,
             out,
             seconds=seconds,
@@ -100,6 +103,7 @@ def bench(
         echo_json(results)
     else:
         echo_table(latency_rows(results))
+        click.echo(click.wrap_text(" ".join(legend(results)), 100))
         click.echo()
         echo_table(summary_rows(results))
 

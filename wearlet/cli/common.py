@@ -86,7 +86,7 @@ def source_options(required: bool = True) -> Callable[[Command], Command]:
             metavar="SOURCE",
             multiple=True,
             required=required,
-            help="A file, - for a pipe, ble:NAME, lsl:NAME or sim:FILE. Name several: wrist=ble:A.",
+            help="A file, - for a pipe, ble:NAME, lsl:NAME, sim:FILE or phone. Several: wrist=ble:A.",
         )
         @click.option("--sensor", metavar="TOML", multiple=True, help="Settings for a sensor.")
         @click.option(
@@ -127,8 +127,10 @@ def echo_table(rows: Sequence[Sequence[object]]) -> None:
         click.echo("  ".join(cells).rstrip())
 
 
-def echo_scores(scores: dict[str, float]) -> None:
-    """Print what a model scored on held-out wearers."""
+def echo_scores(
+    scores: dict[str, float], where: str = "On held-out wearers, with shorter training"
+) -> None:
+    """Print what a model scored, if it was scored."""
 
     def described(prefix: str) -> str:
         if "delivered" in scores:
@@ -138,15 +140,14 @@ def echo_scores(scores: dict[str, float]) -> None:
             return f"accuracy {scores[f'{prefix}accuracy']:.1%}"
         return f"mean error {scores[f'{prefix}mean_error']:.3g}"
 
-    click.echo(
-        f"On held-out wearers, with shorter training: {described('')}; "
-        f"calibrated, {described('calibrated_')}"
-    )
+    if not scores:
+        return
+    click.echo(f"{where}: {described('')}; calibrated, {described('calibrated_')}")
 
 
 def echo_variants(bundle: "Bundle", default: str) -> None:
     """Print each variant's size, score and time, and mark the one named `default`."""
-    rows = [("variant", "size", "score", "vs torch", "per hop", "")]
+    rows = [("variant", "size", "score", "vs original", "per hop", "")]
     for variant in bundle.manifest.variants:
         if variant.name == default:
             note = "default"
@@ -159,11 +160,15 @@ def echo_variants(bundle: "Bundle", default: str) -> None:
             (
                 variant.name,
                 f"{variant.size_bytes / 1000:.0f} kB",
-                f"{variant.score:.2f}",
+                "" if variant.score is None else f"{variant.score:.2f}",
                 f"{gain_points:+.2f}",
-                f"{variant.hop_us:.1f} us",
+                f"{variant.hop_us:.1f} us" if variant.hop_us else "",
                 note,
             )
         )
     echo_table(rows)
-    click.echo("Scores are on windows held out of training, for comparing the variants.")
+    if (
+        bundle.manifest.variants[0].score is not None
+        and not bundle.manifest.variants[0].is_original
+    ):
+        click.echo("Scores are on windows held out of training, for comparing the variants.")

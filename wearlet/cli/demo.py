@@ -130,6 +130,26 @@ def _serve_page(bundle: Path, folder: Path, port: int | None) -> None:
     wearlet.serve(wearlet.Plan([served], port=port), home=folder, on_ready=on_ready)
 
 
+def serve_to_phone(port: int | None) -> None:
+    """Serve a model with no classes to the home network, until interrupted. Nothing is kept."""
+
+    def on_ready(links: dict[str, str]) -> None:
+        echo_links(links)
+        click.echo(
+            "Scan the code with a phone on this network, and accept the page's certificate. Tap "
+            "'Use this phone as the sensor', and teach three movements under Calibrate. Ctrl-C stops.",
+            err=True,
+        )
+
+    with tempfile.TemporaryDirectory(prefix="wearlet-demo-") as scratch:
+        bundle = Path(scratch, "movement.wearlet")
+        wearlet.new("movement", bundle)
+        plan = wearlet.Plan(
+            [wearlet.Served("you", bundle, wearlet.Source("phone"))], port=port, lan=True
+        )
+        wearlet.serve(plan, home=scratch, on_ready=on_ready)
+
+
 def show_demo(train: bool, page: bool, port: int | None, as_json: bool) -> None:
     """Calibrate each held-out wearer on their first seconds, and score the rest of their workout.
 

@@ -8,7 +8,17 @@ import sys
 
 import click
 
-from wearlet.cli import bench, explain, fleet, gateway, inspect, service, wearer, workstation
+from wearlet.cli import (
+    bench,
+    explain,
+    fleet,
+    gateway,
+    inspect,
+    service,
+    starting,
+    wearer,
+    workstation,
+)
 from wearlet_calibrate.errors import WearletError
 
 
@@ -18,7 +28,7 @@ def cli() -> None:
     """On-device inference and personalisation for wearable sensors. Not a medical device."""
 
 
-for module in (workstation, gateway, inspect, service, bench, explain, wearer, fleet):
+for module in (workstation, starting, gateway, inspect, service, bench, explain, wearer, fleet):
     for command in module.COMMANDS:
         cli.add_command(command)
 

@@ -118,14 +118,19 @@ def calibrate(
     "--train", is_flag=True, help="Train and export first, in place of the packaged model."
 )
 @click.option("--page", is_flag=True, help="Serve the wearer's page on the simulated sensor.")
+@click.option("--phone", is_flag=True, help="Teach a new model, with your phone as the sensor.")
 @click.option("--port", type=click.IntRange(0, 65535), help="The page's port.")
 @json_option
-def demo(train: bool, page: bool, port: int | None, as_json: bool) -> None:
+def demo(train: bool, page: bool, phone: bool, port: int | None, as_json: bool) -> None:
     """Stream, calibrate and score new wearers of the packaged data. Stores nothing."""
-    from wearlet.cli.demo import show_demo
+    from wearlet.cli.demo import serve_to_phone, show_demo
 
+    if phone:
+        refuse_unused("with --phone", "--train", "--page", "--json")
+        serve_to_phone(port)
+        return
     if not page:
-        refuse_unused("without --page", "--port")
+        refuse_unused("without --page or --phone", "--port")
     show_demo(train, page, port, as_json)
 
 

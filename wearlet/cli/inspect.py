@@ -47,8 +47,9 @@ def _echo_bundle(loaded: "wearlet.Model") -> None:
         f"Signal: {recipe.rate_hz:g} Hz, windows of {recipe.window / recipe.rate_hz:g} s, "
         f"a decision {loaded.runtime.windower.pace} from the last {manifest.smoothing} window(s)"
     )
-    for output in manifest.outputs:
-        click.echo(f"{output.name}: {', '.join(output.classes) or 'a value'}")
+    for output, view in zip(manifest.outputs, recipe.views(), strict=True):
+        otherwise = "a value" if view.output == "value" else "the classes that each wearer teaches"
+        click.echo(f"{output.name}: {', '.join(output.classes) or otherwise}")
         echo_scores(output.scores)
     has_background = len(loaded.runtime.population.background) > 0
     click.echo(

@@ -6,13 +6,18 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wearlet_edge.bench.workload import endless_hops, streaming_call
-from wearlet_edge.errors import WearletError
+from wearlet_edge.bench.workload import endless_hops, streaming_call, usual_heads
+from wearlet_edge.errors import BundleError, WearletError
+from wearlet_edge.model.bundle import Bundle
 from wearlet_edge.model.decider import Decider
+from wearlet_edge.model.engines import is_installed
+from wearlet_edge.model.foreign import engine_failure, open_foreign
 from wearlet_edge.model.runtime import Runtime
+from wearlet_edge.model.variants import choose_variant
 from wearlet_edge.signal.path import Feed, SignalPath
 from wearlet_edge.signal.samples import QualityReport, Samples, Signal
 
@@ -63,28 +68,69 @@ def _blank_window(runtime: Runtime) -> Signal:
 def whole_window_call(runtime: Runtime) -> Call:
     """Return what makes one decision by encoding the whole window anew."""
     decider, window = (
-        Decider.of(runtime.manifest, runtime.population_heads()),
+        Decider.of(runtime.manifest, usual_heads(runtime)),
         _blank_window(runtime),
     )
     time_s, bad = np.zeros(1), np.zeros(1, bool)
     return lambda: list(decider.decide(time_s, runtime.encoder.embed(window), bad))
 
 
-def variant_rows(runtimes: Sequence[Runtime], seconds: float) -> list[dict[str, object]]:
-    """Return a row per variant and mode."""
+class Case(NamedTuple):
+    """One thing to time. `facts` describe it in the results."""
+
+    facts: dict[str, Any]
+    call: Call
+
+
+def bundle_cases(bundle: Bundle, prefix: str = "") -> list[Case]:
+    """Return a case for each mode of each variant that can run here, named after the `prefix`."""
+    choose_variant(bundle)  # raises if none can
     modes = {"streaming": streaming_call, "whole-window": whole_window_call}
-    cases = [(runtime, mode, make(runtime)) for runtime in runtimes for mode, make in modes.items()]
-    quick = [back_to_back_us(call) for _, _, call in cases]
-    paced = paced_us([call for _, _, call in cases], runtimes[0].recipe.hop_s, seconds)
-    return [
-        {
-            "variant": runtime.variant.name,
-            "sound": runtime.variant.valid,
-            "mode": mode,
-            "back_to_back_us": warm,
-            "paced_us": cold,
+    cases = []
+    for variant in bundle.manifest.variants:
+        if not is_installed(variant.engine):
+            continue
+        runtime = Runtime(bundle, variant.name)
+        facts = {
+            "variant": prefix + variant.name,
+            "sound": variant.valid,
+            "score": variant.score,
+            "size_bytes": variant.size_bytes,
         }
-        for (runtime, mode, _), warm, cold in zip(cases, quick, paced, strict=True)
+        cases += [Case(facts | {"mode": mode}, make(runtime)) for mode, make in modes.items()]
+    return cases
+
+
+def bare_case(path: Path) -> Case:
+    """Return the case for an ONNX or TFLite file by itself. Raises BundleError."""
+    model = open_foreign(path)
+    if None in model.input_shape[1:]:
+        raise BundleError(
+            f"{path} leaves the length of its input open. Give it one with `wearlet import`"
+        )
+    values = np.random.default_rng(0).normal(size=[length or 1 for length in model.input_shape])
+    values = values.astype(np.float32)
+    try:
+        model.run(values)
+    except Exception as error:  # the engines' errors share no other base
+        raise engine_failure(path, error) from error
+    facts = {
+        "variant": f"{path}: {model.engine}-{model.precision}",
+        "sound": None,
+        "score": None,
+        "size_bytes": len(model.graph),
+        "mode": "bare",
+    }
+    return Case(facts, lambda: model.run(values))
+
+
+def variant_rows(cases: Sequence[Case], hop_s: float, seconds: float) -> list[dict[str, Any]]:
+    """Return each case's facts with its times."""
+    quick = [back_to_back_us(case.call) for case in cases]
+    paced = paced_us([case.call for case in cases], hop_s, seconds)
+    return [
+        case.facts | {"back_to_back_us": warm, "paced_us": cold}
+        for case, warm, cold in zip(cases, quick, paced, strict=True)
     ]
 
 
@@ -104,12 +150,13 @@ def stage_times_us(runtime: Runtime) -> dict[str, float]:
 
     follower, window = runtime.encoder.follower(), _blank_window(runtime)
     embedding = follower.embed(window)
-    placement = runtime.head.place(embedding)
+    head = usual_heads(runtime)[0].head
+    placement = head.place(embedding)
     calls = {
         "conditioning": condition,
         "encoder": lambda: follower.embed(window),
-        "head": lambda: runtime.head.apply(embedding, placement),
-        "familiarity": lambda: runtime.head.place(embedding),
+        "head": lambda: head.apply(embedding, placement),
+        "familiarity": lambda: head.place(embedding),
     }
     return {name: back_to_back_us(call)["median"] for name, call in calls.items()}
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 
 from wearlet_edge.bench.latency import spread
-from wearlet_edge.bench.workload import made_up_signal
+from wearlet_edge.bench.workload import made_up_signal, usual_heads
 from wearlet_edge.errors import SensorError
 from wearlet_edge.model.decisions import Decision
 from wearlet_edge.model.pipeline import Pipeline
@@ -32,7 +32,7 @@ class Probe:
         self.delays_ms: list[float] = []
         self.started = asyncio.Event()
         self._live, self._period_s = live, 1 / runtime.recipe.rate_hz
-        self._pipeline = Pipeline(runtime, runtime.population_heads(), live)
+        self._pipeline = Pipeline(runtime, usual_heads(runtime), live)
 
     def missing_s(self) -> float:
         """Return what the pipeline is still waiting for."""

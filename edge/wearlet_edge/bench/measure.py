@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,15 @@ from wearlet_edge.errors import WearletError
 from wearlet_edge.meters.finding import find_meters
 from wearlet_edge.meters.meter import Meter, PowerLog
 from wearlet_edge.model.bundle import read_bundle
-from wearlet_edge.model.engines import is_installed
+from wearlet_edge.model.foreign import FOREIGN_MODELS
 from wearlet_edge.model.runtime import Runtime
-from wearlet_edge.model.variants import choose_variant
 from wearlet_edge.sources import Source
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # A power bank of 10,000 mAh.
 BATTERY_WH = 37.0
+# A bare model has no hop, so it is paced as the built-in recipes for movement are.
+BARE_HOP_S = 0.32
 
 log = logging.getLogger("wearlet")
 
@@ -74,11 +76,9 @@ def measure(
 ) -> Results:
     """Measure for about `seconds` per part. Phases run only for a meter, inside or `external`."""
     bundle, meter = read_bundle(model), _meter(meter_name)
-    runtimes = [Runtime(bundle, v.name) for v in bundle.manifest.variants if is_installed(v.engine)]
     recipe, started_c = bundle.manifest.recipe, board.temperature_c()
-    choose_variant(bundle)  # raises if none can run here
-    log.info("Timing %d variants", len(runtimes))
-    rows: list[Any] = latency.variant_rows(runtimes, seconds)
+    log.info("Timing the variants")
+    rows = latency.variant_rows(latency.bundle_cases(bundle), recipe.hop_s, seconds)
     candidates = [row for row in rows if row["sound"] and row["mode"] == "streaming"]
     fastest = min(candidates, key=lambda row: row["back_to_back_us"]["median"])["variant"]
     runtime = Runtime(bundle, fastest)
@@ -103,8 +103,41 @@ def measure(
     if meter or meter_name:
         log.info("Alternating idle and loaded phases")
         results = _with_phases(results, runtime, source, seconds, meter, battery_wh)
+    return results | {"board": _board_since(started_c)}
+
+
+def _board_since(started_c: float | None) -> dict[str, object]:
     state = {"temperature_c": [started_c, board.temperature_c()], "throttling": board.throttling()}
-    return results | {"board": board.describe_board() | state}
+    return board.describe_board() | state
+
+
+def is_bare(model: Path) -> bool:
+    """Tell whether a file is an ONNX or TFLite model, and not a bundle."""
+    return model.suffix.lower() in FOREIGN_MODELS
+
+
+def measure_side_by_side(models: Sequence[Path], seconds: float) -> Results:
+    """Time bundles and bare models in turn. Nothing that needs a sensor or a recipe is measured."""
+    started_c, cases, hops_s = board.temperature_c(), [], []
+    for model in models:
+        if is_bare(model):
+            cases.append(latency.bare_case(model))
+        else:
+            bundle = read_bundle(model)
+            cases += latency.bundle_cases(bundle, f"{model}: ")
+            hops_s.append(bundle.manifest.recipe.hop_s)
+    hop_s = min(hops_s, default=BARE_HOP_S)
+    return {
+        "format_version": FORMAT_VERSION,
+        "time": time.time(),
+        "model": ", ".join(model.name for model in models),
+        "hop_s": hop_s,
+        "variants": latency.variant_rows(cases, hop_s, seconds),
+        "live": None,
+        "phases": [],
+        "energy": None,
+        "board": _board_since(started_c),
+    }
 
 
 def read_results(path: Path) -> Results:

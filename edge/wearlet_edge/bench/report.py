@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from wearlet_edge.atomic import write_atomically
 from wearlet_edge.bench.measure import Results
+from wearlet_edge.model.bundle import LARGEST_LOSS_POINTS
 
 Rows = list[tuple[str, ...]]
 PERCENTILES = ("median", "p95", "p99")
@@ -29,38 +30,71 @@ def _variant_name(variant: dict[str, Any]) -> str:
     return f"{variant['variant']} {variant['mode']}"
 
 
+def _marked_name(variant: dict[str, Any]) -> str:
+    return _variant_name(variant) + (" (unsound)" if variant["sound"] is False else "")
+
+
 def latency_rows(results: Results) -> Rows:
-    """Return a heading, and then a row of times for each variant."""
-    paced_calls = results["variants"][0]["paced_us"]["count"]
-    rows: Rows = [
-        ("us per decision: median / 95% / 99%", "back to back", f"paced ({paced_calls} calls)")
-    ]
+    """Return a heading, and then a row for each variant. Version 1 had no scores and sizes."""
+    rows: Rows = [("variant", "score, %", "size, kB", "back to back, us", "paced, us")]
     for variant in results["variants"]:
-        name = _variant_name(variant)
-        if not variant["sound"]:
-            name += " (unsound)"
-        back_to_back = _format_percentiles(variant["back_to_back_us"])
-        rows.append((name, back_to_back, _format_percentiles(variant["paced_us"])))
+        score, size_bytes = variant.get("score"), variant.get("size_bytes")
+        rows.append(
+            (
+                _marked_name(variant),
+                "unknown" if score is None else f"{score:.1f}",
+                "unknown" if size_bytes is None else f"{size_bytes / 1000:.0f}",
+                *(_format_percentiles(variant[key]) for key in _PACES),
+            )
+        )
     return rows
+
+
+def legend(results: Results) -> list[str]:
+    """Return the sentences that say what `latency_rows` shows."""
+    variants = results["variants"]
+    sentences = [
+        "Times are for one decision: the median, the 95th and the 99th percentile. Paced calls come "
+        f"every {results['hop_s']:g} s, and {variants[0]['paced_us']['count']} of each were timed."
+    ]
+    if any(variant["mode"] != "bare" for variant in variants):
+        sentences.append(
+            "The score is the accuracy when the bundle was made or, for a value, 100 less the mean "
+            "error as a share of the values' spread. A variant is sound if its score is at most "
+            f"{LARGEST_LOSS_POINTS:g} points below the original model's. An unsound one is "
+            "never the default."
+        )
+    if any(variant["mode"] == "bare" for variant in variants):
+        sentences.append(
+            "A bare model is timed from its input to its output. A bundle's time also covers its head."
+        )
+    return sentences
 
 
 def summary_rows(results: Results) -> Rows:
     """Return all that `latency_rows` leaves out, as rows of a name and a value."""
     board = results["board"]
-    live = results["live"]
     temperatures = [f"{value:.0f} °C" for value in board["temperature_c"] if value is not None]
-    stages = [f"{name} {time_us:.1f}" for name, time_us in results["stages_us"].items()]
-    cpu = f"{live['cpu_us_per_signal_s']} us"
-    if live["simulated"]:
-        cpu += ", with the simulated sensor's own"
     return [
         ("Board", f"{board['name']}, {board['machine']}, {board['cores']} cores"),
         ("Governor", board["governor"] or "not reported"),
         ("Temperature", " to ".join(temperatures) or "not reported"),
         ("Throttling", board["throttling"] or "not reported"),
-        ("Fastest valid variant", results["fastest"]),
+        *(_live_rows(results) if results["live"] else []),
+    ]
+
+
+def _live_rows(results: Results) -> Rows:
+    live = results["live"]
+    stages = [f"{name} {time_us:.1f}" for name, time_us in results["stages_us"].items()]
+    cpu = f"{live['cpu_us_per_signal_s']} us"
+    if live["simulated"]:
+        cpu += ", with the simulated sensor's own"
+    delays_ms = _format_percentiles(live["packet_to_decision_ms"])
+    return [
+        ("Fastest sound variant", results["fastest"]),
         ("Stages, us per hop", ", ".join(stages)),
-        ("Packet to decision, ms", _format_percentiles(live["packet_to_decision_ms"])),
+        ("Packet to decision, ms", f"{delays_ms} (median / 95th / 99th percentile)"),
         ("CPU per second of signal", cpu),
         ("Start to first decision", f"{results['start_up_s']:.2f} s"),
         ("Peak memory", f"{results['memory_mb']:.0f} MB"),
@@ -91,9 +125,10 @@ def _comparable_figures(results: Results) -> dict[str, float]:
     for variant in results["variants"]:
         for key, pace in _PACES.items():
             figures[f"{_variant_name(variant)}, {pace}, us"] = variant[key]["median"]
-    for key in ("start_up_s", "memory_mb", "calibration_ms"):
-        figures[key] = results[key]
-    figures["cpu_us_per_signal_s"] = results["live"]["cpu_us_per_signal_s"]
+    if results["live"]:
+        for key in ("start_up_s", "memory_mb", "calibration_ms"):
+            figures[key] = results[key]
+        figures["cpu_us_per_signal_s"] = results["live"]["cpu_us_per_signal_s"]
     if results["energy"]:
         for key in ("mean_w", "joules_per_decision", "joules_per_calibration"):
             figures[key] = results["energy"][key]["mean"]
@@ -124,19 +159,23 @@ def write_report(results: Results, folder: Path) -> None:
 
 _STYLE = (
     "body{font:15px/1.5 system-ui,sans-serif;color:#1c2530;"
-    "max-width:56rem;margin:2rem auto;padding:0 1rem}"
+    "max-width:60rem;margin:2rem auto;padding:0 1rem}"
+    "h1,td,.bars{overflow-wrap:anywhere}h2{font-size:1.1rem}"
     "table{border-collapse:collapse;margin:1rem 0}"
     "th,td{padding:.2rem .7rem;text-align:left;border-bottom:1px solid #e0e5ea}"
-    "svg{max-width:100%;font-size:12px}"
+    ".bars{display:grid;grid-template-columns:2fr 3fr;gap:.2rem .6rem;align-items:center}"
+    ".bars>span{text-align:right}.bars div{display:flex;align-items:center;white-space:nowrap}"
+    ".bars b{height:1rem;background:#0072B2}.bars i{height:1px;background:#1c2530;margin-right:.4rem}"
+    ".bars .unsound{background:repeating-linear-gradient(45deg,#D55E00 0 4px,#fff 4px 7px)}"
 )
-_LONGEST_BAR_PX = 440
-_ROW_HEIGHT_PX = 22
+_LONGEST_BAR_PERCENT = 75
 
 
 class _Bar(NamedTuple):
     name: str
     value: float
     whisker_end: float
+    is_unsound: bool = False
 
 
 def _page(results: Results) -> str:
@@ -147,20 +186,22 @@ def _page(results: Results) -> str:
         f"<h1>{title}</h1>",
         _html_table(summary_rows(results), has_heading=False),
         _html_table(latency_rows(results), has_heading=True),
+        *(f"<p>{escape(sentence)}</p>" for sentence in legend(results)),
     ]
     for key, pace in _PACES.items():
         bars = [
-            _Bar(_variant_name(variant), variant[key]["median"], variant[key]["p95"])
-            for variant in results["variants"]
+            _Bar(_marked_name(own), own[key]["median"], own[key]["p95"], own["sound"] is False)
+            for own in results["variants"]
         ]
-        heading = f"{pace.capitalize()}: median us, with a line to the 95th percentile"
-        parts.append(_bar_chart(heading, bars))
-    bars = [_Bar(name, time_us, time_us) for name, time_us in results["stages_us"].items()]
-    parts.append(_bar_chart("Stages: us per hop", bars))
+        heading = f"Time per decision, {pace}: the median, with a line to the 95th percentile"
+        parts.append(_bar_chart(heading, bars, "µs"))
+    if results["live"]:
+        bars = [_Bar(name, time_us, time_us) for name, time_us in results["stages_us"].items()]
+        parts.append(_bar_chart(f"Time per hop of each stage, on {results['fastest']}", bars, "µs"))
     if results["energy"]:
         phases = zip(results["phases"], results["energy"]["phase_watts"], strict=True)
         bars = [_Bar(phase["kind"], watts, watts) for phase, watts in phases]
-        parts.append(_bar_chart("Watts in each phase", bars))
+        parts.append(_bar_chart("Mean power in each phase", bars, "W"))
     return "".join(parts) + "</html>"
 
 
@@ -173,21 +214,13 @@ def _html_table(rows: Rows, has_heading: bool) -> str:
     return f"<table>{''.join(lines)}</table>"
 
 
-def _bar_chart(title: str, bars: list[_Bar]) -> str:
-    """Draw horizontal bars as SVG, since a gateway has no plotting library."""
-    largest = max(max(bar.value, bar.whisker_end) for bar in bars)
-    scale = _LONGEST_BAR_PX / (largest or 1)
-    shapes = []
-    for row, bar in enumerate(bars):
-        bar_px = bar.value * scale
-        whisker_px = bar.whisker_end * scale
-        shapes.append(
-            f'<g transform="translate(250 {_ROW_HEIGHT_PX * row})">'
-            f'<text x="-8" y="14" text-anchor="end">{escape(bar.name)}</text>'
-            f'<rect width="{bar_px:.1f}" height="16" y="2" fill="#0072B2"/>'
-            f'<path d="M{bar_px:.1f} 10H{whisker_px:.1f}" stroke="#1c2530"/>'
-            f'<text x="{whisker_px + 6:.1f}" y="14">{bar.value:.4g}</text></g>'
-        )
-    height_px = _ROW_HEIGHT_PX * len(bars)
-    frame = f'viewBox="0 0 760 {height_px}" width="760" role="img" aria-label="{title}"'
-    return f"<h2>{title}</h2><svg {frame}>{''.join(shapes)}</svg>"
+def _bar_chart(title: str, bars: list[_Bar], unit: str) -> str:
+    """Draw horizontal bars in plain HTML, in which a long name wraps."""
+    scale = _LONGEST_BAR_PERCENT / (max(bar.whisker_end for bar in bars) or 1)
+    rows = [
+        f'<span>{escape(bar.name)}</span><div><b class="{"unsound" if bar.is_unsound else ""}" '
+        f'style="width:{bar.value * scale:.1f}%"></b>'
+        f'<i style="width:{(bar.whisker_end - bar.value) * scale:.1f}%"></i>{bar.value:.4g} {unit}</div>'
+        for bar in bars
+    ]
+    return f'<h2>{escape(title)}</h2><div class="bars">{"".join(rows)}</div>'

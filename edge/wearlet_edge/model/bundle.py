@@ -21,6 +21,8 @@ from wearlet_edge.signal.scale import SignalProfile
 
 FORMAT_VERSION = 2
 MAX_BUNDLE_BYTES = 512 << 20
+# A variant whose score is further below the original's than this is not valid.
+LARGEST_LOSS_POINTS = 0.5
 MANIFEST, MANIFEST_SUM = "manifest.json", "manifest.sha256"
 LITERT, ONNXRUNTIME = "litert", "onnxruntime"
 STREAMING, WHOLE_WINDOW = "streaming", "whole-window"
@@ -53,6 +55,11 @@ class EncoderShape(Struct, frozen=True):
         if not self.kind:
             force_setattr(self, "kind", STREAMING if self.streaming else WHOLE_WINDOW)
 
+    @classmethod
+    def of_whole_windows(cls, window: int, hop: int, size: int) -> "EncoderShape":
+        """Return the shape of a graph that takes one window and gives one embedding."""
+        return cls(False, window, hop, context=0, stride=hop, frames_per_window=1, size=size)
+
     @property
     def half_window_hops(self) -> int:
         """The hops in half a window, and at least one."""
@@ -74,19 +81,29 @@ class EncoderShape(Struct, frozen=True):
 
 
 class Variant(Struct, frozen=True):
-    """The encoder for one engine and precision, as export measured it against torch.
+    """The encoder for one engine and precision, as it was measured against the original.
 
-    `score` is its accuracy, and `loss_points` how far that is below torch's. It is `valid` if that
-    loss is small enough for it to be a default. `hop_us` is its time for one hop on the workstation.
+    Attributes:
+        score: Its accuracy, if there was labelled signal to measure that on.
+        loss_points: How far that is below the original's, which is torch's or the imported file's.
+        valid: Whether that loss is small enough for it to be a default.
+        hop_us: Its time for one hop where the bundle was made.
+        is_original: Whether it is an imported file's own arithmetic, which is then the default.
     """
 
     engine: str
     precision: str
     size_bytes: int
-    score: float
+    score: float | None
     loss_points: float
     hop_us: float
     valid: bool = field(name="sound")
+    is_original: bool = False
+
+    @classmethod
+    def unmeasured(cls, engine: str, precision: str, graph: bytes) -> "Variant":
+        """Return the variant for a graph that is its own reference."""
+        return cls(engine, precision, len(graph), None, loss_points=0.0, hop_us=0.0, valid=True)
 
     @property
     def name(self) -> str:
@@ -159,6 +176,8 @@ class Bundle:
 
 def read_bundle(path: Path) -> Bundle:
     """Read a bundle and verify every part of it. Raises BundleError."""
+    if path.suffix.lower() in (".onnx", ".tflite"):
+        raise BundleError(f"{path} is a bare model. Make a bundle of it with `wearlet import`")
     try:
         with zipfile.ZipFile(path) as zipped:
             if sum(member.file_size for member in zipped.infolist()) > MAX_BUNDLE_BYTES:

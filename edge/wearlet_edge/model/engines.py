@@ -67,14 +67,20 @@ class SessionPool:
         self._idle[samples].append(session)
 
 
-def _open_litert(graph: bytes, samples: int) -> GraphSession:
+def litert_interpreter(graph: bytes, samples: int | None = None) -> Any:
+    """Load a graph on one thread. With `samples`, an encoder's input is first given that length."""
     from ai_edge_litert.interpreter import Interpreter
 
     interpreter = Interpreter(model_content=graph, num_threads=1)
     first = interpreter.get_input_details()[0]
-    if first["shape"][2] != samples:
+    if samples and first["shape"][2] != samples:
         interpreter.resize_tensor_input(first["index"], [1, 1, samples, first["shape"][3]])
     _without_banner(interpreter.allocate_tensors)
+    return interpreter
+
+
+def _open_litert(graph: bytes, samples: int) -> GraphSession:
+    interpreter = litert_interpreter(graph, samples)
     for detail in interpreter.get_input_details():
         interpreter.tensor(detail["index"])().fill(0)
     interpreter.invoke()  # output shapes and addresses are final only after a call
@@ -113,16 +119,24 @@ def _without_banner(allocate: Callable[[], None]) -> None:
         os.close(null)
 
 
-def _open_onnxruntime(graph: bytes, samples: int) -> GraphSession:
+def onnxruntime_session(graph: bytes, samples: int | None = None) -> Any:
+    """Load a graph on one thread. With `samples`, an encoder's input is given that length."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    options.add_free_dimension_override_by_name("samples", samples)
+    if samples:
+        options.add_free_dimension_override_by_name("samples", samples)
     # Without this, int8 products overflow on x86 processors that lack VNNI.
     options.add_session_config_entry("session.x64quantprecision", "1")
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def _open_onnxruntime(graph: bytes, samples: int) -> GraphSession:
+    import onnxruntime
+
+    session = onnxruntime_session(graph, samples)
     feeds = {
         spec.name: np.zeros(spec.shape, _ONNX_TYPES[spec.type]) for spec in session.get_inputs()
     }

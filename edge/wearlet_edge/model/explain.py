@@ -89,6 +89,8 @@ class _Case:
     def __init__(
         self, runtime: Runtime, head: Head, part: Embedded, index: int, label: str | None
     ) -> None:
+        if not head.is_taught:
+            raise RecordingError("nothing has been taught yet, so there is no decision to explain")
         self._runtime, self._head = runtime, head
         windows = part.windows
         first = index
@@ -159,14 +161,14 @@ def _nearest_window(
 
 
 def _nearest_example(
-    runtime: Runtime, examples: Sequence[Embedded], embedding: Signal
+    runtime: Runtime, head: Head, examples: Sequence[Embedded], embedding: Signal
 ) -> Example | None:
-    whiten = runtime.population.whiten
+    whitening = head.parameters.whitening[:-1]
     candidates = []
     for part in examples:
         if not part.usable.any():
             continue
-        distances = np.linalg.norm(whiten(part.embeddings) - whiten(embedding), axis=1)
+        distances = np.linalg.norm((part.embeddings - embedding) @ whitening, axis=1)
         index = int(np.where(part.usable, distances, np.inf).argmin())
         windows = part.windows
         signal = windows.signal[index * windows.hop :][: runtime.recipe.window]
@@ -234,7 +236,7 @@ class Explainer:
             strength=moments / case.weighting(),
             exact=exact_moments is not None,
             channels=case.channel_losses(),
-            nearest=_nearest_example(runtime, self.examples, case.embedding),
+            nearest=_nearest_example(runtime, head, self.examples, case.embedding),
         )
 
     def channel_importance(self) -> dict[str, dict[str, float]]:

@@ -13,7 +13,7 @@ _ENGINE_ALIASES = {"onnx": ONNXRUNTIME, "ort": ONNXRUNTIME, "tflite": LITERT}
 
 
 def choose_variant(bundle: Bundle, engine: str | None = None) -> Variant:
-    """Return the fastest installed variant that agrees with torch.
+    """Return the fastest installed variant that is valid, or else an imported original.
 
     `engine` narrows the choice to an engine, a precision or one variant, such as `litert-int8`.
     A variant that is named outright is taken even if it loses accuracy. Raises BundleError.
@@ -31,7 +31,7 @@ def choose_variant(bundle: Bundle, engine: str | None = None) -> Variant:
     if not installed:
         engines = " or ".join(sorted({variant.engine for variant in usable or variants}))
         raise BundleError(f"this needs a valid variant on {engines}, and none is installed")
-    return min(installed, key=lambda variant: variant.hop_us)
+    return min(installed, key=lambda variant: (not variant.is_original, variant.hop_us))
 
 
 def _default_path(home: Path, encoder_id: str) -> Path:

@@ -11,6 +11,7 @@ from typing import Annotated, TypeVar
 from zoneinfo import ZoneInfo
 
 import msgspec
+import numpy as np
 from aiohttp import web
 from msgspec import Meta, Struct
 
@@ -18,6 +19,8 @@ from wearlet_edge.errors import WearletError
 from wearlet_edge.model.explain import channel_importance
 from wearlet_edge.model.pipeline import RECENT_S
 from wearlet_edge.page.session import PageSession, event
+from wearlet_edge.signal.samples import Samples
+from wearlet_edge.sources.phone import PhoneSource
 from wearlet_edge.wearers.bouts import bouts, timeline
 from wearlet_edge.wearers.calibration import Calibration
 from wearlet_edge.wearers.erasing import forget
@@ -67,6 +70,15 @@ class _Correction(Struct, forbid_unknown_fields=True):
 
 class _Undoing(Struct, forbid_unknown_fields=True):
     change: int | None = None
+
+
+class _Motion(Struct, forbid_unknown_fields=True):
+    """A row is a time in seconds, acceleration in m/s² and rotation in degrees a second."""
+
+    sender: Annotated[str, Meta(min_length=1, max_length=64)]
+    rows: Annotated[
+        list[tuple[Moment, float, float, float, float, float, float]], Meta(min_length=1)
+    ]
 
 
 class _Query(Struct):
@@ -136,6 +148,16 @@ async def _events(request: web.Request, page: PageSession) -> web.StreamResponse
             if request.transport:
                 request.transport.abort()
     return response
+
+
+@_route("POST", "/api/motion")
+async def _motion(request: web.Request, page: PageSession) -> web.Response:
+    motion, source = await _body(request, _Motion), page.wearer.source
+    if not isinstance(source, PhoneSource):
+        raise WearletError("this wearer's source is not a phone")
+    rows = np.array(motion.rows)
+    source.receive(motion.sender, Samples(rows[:, 0], rows[:, 1:]))
+    return web.json_response({"received": len(rows)})
 
 
 @_route("POST", "/api/takes")

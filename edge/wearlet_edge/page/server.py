@@ -16,6 +16,7 @@ from wearlet_edge.page.access import LOOPBACK_NAMES, lan_address, own_names, tls
 from wearlet_edge.page.routes import ROUTES, Handler
 from wearlet_edge.page.session import PageSession
 from wearlet_edge.service.gateway import Gateway, Plan
+from wearlet_edge.sources.phone import PhoneSource
 
 USUAL_PORT = 8765
 MAX_BODY_BYTES = 4096
@@ -124,6 +125,8 @@ async def serving_page(gateway: Gateway, plan: Plan) -> AsyncIterator[dict[str, 
             "The page's certificate is its own, so a browser asks once. Its SHA-256: %s",
             fingerprint,
         )
+    elif any(isinstance(session.source, PhoneSource) for session in gateway.sessions):
+        log.warning("Without --lan, no phone can reach the page")
     # Neither log may see a request: its address can hold a token.
     quiet = logging.Logger("aiohttp", logging.CRITICAL)
     runner = web.AppRunner(

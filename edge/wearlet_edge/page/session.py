@@ -21,6 +21,7 @@ from wearlet_edge.service.session import WearerSession
 from wearlet_edge.service.storage import StorageWorker
 from wearlet_edge.signal.labels import Segment
 from wearlet_edge.signal.samples import Block
+from wearlet_edge.sources.phone import PhoneSource
 from wearlet_edge.wearers.calibration import Calibration
 from wearlet_edge.wearers.guided import PendingTakes, take_seconds
 from wearlet_edge.wearers.personal import Personaliser
@@ -218,6 +219,9 @@ class PageSession:
             "rate_hz": recipe.rate_hz,
             "window_s": recipe.window_s,
             "classes": model.heads[0].head.classes,
+            "output": recipe.output,
+            "is_taught": model.heads[0].head.is_taught,
+            "wants_phone": isinstance(self.wearer.source, PhoneSource),
             "can_calibrate": model.runtime.windower.is_periodic,
             "take_s": take_seconds(recipe.window_s),
             "take_problem": self._take_problem,

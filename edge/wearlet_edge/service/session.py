@@ -67,6 +67,7 @@ class WearerSession:
     """Feeds one wearer's source to their pipeline. All but the constructor runs on the event loop.
 
     Attributes:
+        source: Where the signal comes from now.
         learner: Learns on from what the pipeline hears.
         listeners: Each is told of new signal, decisions and changes of status.
         latest: The latest decision, if there was one.
@@ -101,7 +102,7 @@ class WearerSession:
         # The model to go back to, until a new one has made its first decision.
         self._proven: PersonalModel | None = None
         self._must_reopen = asyncio.Event()
-        self._source = self._open_source(model)
+        self.source = self._open_source(model)
         self._start_pipeline()
 
     def _open_source(self, model: PersonalModel) -> LiveSource:
@@ -113,7 +114,7 @@ class WearerSession:
         self.learner = Learner(runtime, store, self.name, enabled=self._learn_on)
         self.latest_batches = deque[DecidedBatch](maxlen=math.ceil(RECENT_S / runtime.recipe.hop_s))
         self.pipeline = Pipeline(
-            runtime, self.model.heads, self._source, self._drift_listener(), self.learner.queue
+            runtime, self.model.heads, self.source, self._drift_listener(), self.learner.queue
         )
 
     def _drift_listener(self) -> Callable[[], None] | None:
@@ -123,7 +124,7 @@ class WearerSession:
 
     def status(self) -> SourceStatus:
         """Return how the wearer's sensors are doing."""
-        status = self._source.status()
+        status = self.source.status()
         if not self._refusal:
             return status
         links = [link._replace(state="lost") for link in status.links]
@@ -135,7 +136,7 @@ class WearerSession:
 
     def prompt(self, label: str | None) -> None:
         """Tell the source which class the wearer is asked to do, if any."""
-        self._source.prompt(label)
+        self.source.prompt(label)
 
     def adopt(self, model: PersonalModel) -> None:
         """Take up new heads or a new model, without dropping the links unless the signal must change."""
@@ -156,9 +157,9 @@ class WearerSession:
         old_recipe = self.model.runtime.recipe
         is_same_signal = recipe_takes(model.runtime.recipe, old_recipe.rate_hz, old_recipe.channels)
         try:
-            if not is_same_signal and not self._source.can_reopen:
+            if not is_same_signal and not self.source.can_reopen:
                 raise RecordingError(
-                    f"it needs other signal than {self._source.name} was opened for"
+                    f"it needs other signal than {self.source.name} was opened for"
                 )
             if not is_same_signal:
                 self._open_source(model)  # what it can tell without connecting costs no signal
@@ -203,7 +204,7 @@ class WearerSession:
         if self._keep_signal:
             recipe = self.model.runtime.recipe
             for block in blocks:
-                start_s = self._source.shown_s(block.start_s(recipe.rate_hz))
+                start_s = self.source.shown_s(block.start_s(recipe.rate_hz))
                 self.journal.add_signal(
                     start_s, recipe.rate_hz, signal_header(recipe), block.values
                 )
@@ -214,7 +215,7 @@ class WearerSession:
         if decisions:
             self.journal.add_decisions(decisions)
             self.latest, self.latest_at_s = decisions[-1], time.monotonic()
-            head, clock_offset_s = self.model.heads[0].head, self._source.shown_s(0.0)
+            head, clock_offset_s = self.model.heads[0].head, self.source.shown_s(0.0)
             self.latest_batches.append(DecidedBatch(decisions, head, clock_offset_s))
             self.decided += len(decisions)
             self._refusal, self._proven = "", None
@@ -248,9 +249,9 @@ class WearerSession:
     async def _stream(self, is_open: bool) -> None:
         try:
             if not is_open:
-                self._source = self._open_source(self.model)
+                self.source = self._open_source(self.model)
                 self._start_pipeline()
-            await self._source.run(self, patient=True, on_event=self._on_event)
+            await self.source.run(self, patient=True, on_event=self._on_event)
             self._deliver([], self.pipeline.finish())
         except Exception as error:  # one wearer's trouble must not end the others' service
             if self._proven and not isinstance(error, PairingError):
@@ -260,7 +261,7 @@ class WearerSession:
                 return
             self._refuse(error)
             # A recording would only be refused again.
-            if not self._source.has_recording:
+            if not self.source.has_recording:
                 is_pairing = isinstance(error, PairingError)
                 await asyncio.sleep(PAIRING_RETRY_S if is_pairing else REFUSED_RETRY_S)
                 self._must_reopen.set()
@@ -268,6 +269,6 @@ class WearerSession:
     def _refuse(self, error: Exception) -> None:
         if str(error) != self._refusal:
             log.error("%s: %s", self.name, error, exc_info=not isinstance(error, WearletError))
-            self.journal.add_event(self._source.name, "refused", str(error))
+            self.journal.add_event(self.source.name, "refused", str(error))
         self._refusal = str(error)
         self._tell([], [])

@@ -28,6 +28,8 @@ EVIDENCE_S = 15.0
 FEWEST_EVIDENCE_WINDOWS = 3
 # A stream that looks right is checked ever more rarely, down to once in this many windows.
 RAREST_CHECK_WINDOWS = 256
+# It stands for infinity, which JSON lacks.
+UNKNOWN_SPREAD = 1e30
 
 
 class SignalProfile(Struct, frozen=True):
@@ -37,13 +39,20 @@ class SignalProfile(Struct, frozen=True):
         spread: Each channel's standard deviation.
         quietest: Each channel's standard deviation within its quiet windows.
         loudest: The same within its loudest windows.
-        gravity: For each triad of acceleration, whether it held gravity.
+        gravity: For each triad of acceleration, whether it held gravity; None if that is unknown.
     """
 
     spread: list[float]
     quietest: list[float]
     loudest: list[float]
-    gravity: list[bool]
+    gravity: list[bool | None]
+
+    @classmethod
+    def unknown(cls, recipe: Recipe) -> "SignalProfile":
+        """Return the profile for a model that has seen no signal. Only physics then counts."""
+        unbounded = [UNKNOWN_SPREAD] * len(recipe.channels)
+        gravity: list[bool | None] = [None] * len(recipe.triads(units.ACCELERATION))
+        return cls(unbounded, [0.0] * len(unbounded), unbounded, gravity)
 
 
 def steady_g(windows: Signal, recipe: Recipe, triad: Sequence[int]) -> tuple[Signal, Signal]:

@@ -49,6 +49,7 @@ class SourceRequest:
         on_wall_clock: Whether a simulation's times begin at the present.
         memory: The devices that are the wearer's own, if the source is for a wearer.
         adapter: The host's Bluetooth adapter, where a process shares it among sources.
+        has_page: Whether the wearer's page is being served.
     """
 
     locations: Sequence[tuple[str, str]]
@@ -58,6 +59,7 @@ class SourceRequest:
     on_wall_clock: bool = False
     memory: DeviceMemory | None = None
     adapter: "Adapter | None" = None
+    has_page: bool = False
 
 
 class SignalSource(ABC):
@@ -94,7 +96,7 @@ class SignalSource(ABC):
     @classmethod
     def for_serving(cls, request: SourceRequest) -> SourceRequest:
         """Return the request as `serve` makes it, whose history is on the wall clock."""
-        return replace(request, on_wall_clock=True)
+        return replace(request, on_wall_clock=True, has_page=True)
 
     @classmethod
     def recording(cls, request: SourceRequest, recipe: Recipe) -> Recording:

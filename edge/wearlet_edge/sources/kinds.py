@@ -13,6 +13,7 @@ SOURCE_KINDS = {
     "lsl:": "wearlet_edge.sources.lsl:LslSource",
     "": "wearlet_edge.sources.recorded:RecordedSource",
 }
+PHONE, PHONE_KIND = "phone", "wearlet_edge.sources.phone:PhoneSource"
 PIPE_KIND = "wearlet_edge.sources.piped:PipedSource"
 
 
@@ -25,6 +26,10 @@ def split_prefix(text: str) -> tuple[str, str]:
 def kind_of(locations: Sequence[str]) -> type[SignalSource]:
     """Return the implementation for locations that have one prefix."""
     prefix, _ = split_prefix(locations[0])
-    has_pipe = not prefix and any(is_pipe(Path(location)) for location in locations)
-    kind: type[SignalSource] = pkgutil.resolve_name(PIPE_KIND if has_pipe else SOURCE_KINDS[prefix])
+    name = SOURCE_KINDS[prefix]
+    if list(locations) == [PHONE] and not Path(PHONE).exists():
+        name = PHONE_KIND
+    elif not prefix and any(is_pipe(Path(location)) for location in locations):
+        name = PIPE_KIND
+    kind: type[SignalSource] = pkgutil.resolve_name(name)
     return kind

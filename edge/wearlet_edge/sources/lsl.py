@@ -17,7 +17,7 @@ from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.labels import Intervals
 from wearlet_edge.signal.samples import Block, Samples
 from wearlet_edge.sources.contract import LiveSource, SourceRequest
-from wearlet_edge.sources.streamed import StreamedSource
+from wearlet_edge.sources.streamed import StoppedError, StreamedSource
 
 # One search lasts long enough for a second stream of the same name to answer too.
 SEARCH_S = 1.0
@@ -44,10 +44,6 @@ def import_pylsl() -> Any:
 def wall_clock_offset_s() -> float:
     """Return what turns a time of the Lab Streaming Layer's clock into Unix time."""
     return time.time() - float(import_pylsl().local_clock())
-
-
-class _StoppedError(Exception):
-    """No one wants the stream any more."""
 
 
 class _StreamTable(Table):
@@ -82,7 +78,7 @@ class _StreamTable(Table):
             if searches >= SEARCHES and not patient:
                 others = sorted(stream.name() for stream in streams)[:_LISTED_STREAMS]
                 raise SensorError(f"{self.name} was not found. Seen: {', '.join(others) or 'none'}")
-        raise _StoppedError
+        raise StoppedError
 
     def _connect(self, patient: bool) -> tuple[Any, list[Column]]:
         pylsl = self._pylsl
@@ -126,7 +122,7 @@ class _StreamTable(Table):
                 time_s = self._jitter_filter.smoothed(time_s)
             if len(time_s):
                 yield Piece(Samples(time_s, values[:, list(columns)].astype(np.float32)))
-        raise _StoppedError
+        raise StoppedError
 
 
 class LslSource(StreamedSource):

@@ -24,6 +24,10 @@ MAX_WAITING_BLOCKS = 16
 log = logging.getLogger("wearlet")
 
 
+class StoppedError(Exception):
+    """Ends a reader whose signal no one wants any more."""
+
+
 class _ReadAhead:
     """Iterates over blocks on a thread, and hands them to the event loop that made it."""
 
@@ -70,6 +74,8 @@ class _ReadAhead:
 class StreamedSource(LiveSource):
     """Reads on a thread of its own, since that blocks. A new one implements `read`."""
 
+    silence_cause = "nothing comes, or a channel has no values"
+
     def __init__(self, name: str, recipe: Recipe) -> None:
         self.name, self.report = name, QualityReport()
         self._recipe = recipe
@@ -111,7 +117,7 @@ class StreamedSource(LiveSource):
                         block = await blocks.next()
                 except TimeoutError:
                     if self._state != "connecting":
-                        self._become("lost", "nothing comes, or a channel has no values", on_event)
+                        self._become("lost", self.silence_cause, on_event)
                     continue
                 if block is None:
                     self._become("ended", "", on_event)

@@ -8,6 +8,7 @@ import numpy as np
 
 from wearlet_calibrate.geometry import Floats
 from wearlet_calibrate.takes import Take
+from wearlet_calibrate.teaching import absurd_windows
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.embedded import Embedded
 from wearlet_edge.model.runtime import Runtime
@@ -109,6 +110,8 @@ class Evidence:
         return takes
 
     def _is_absurd(self, embeddings: Floats) -> np.ndarray:
+        if not self._runtime.population.is_measured:
+            return absurd_windows(embeddings)
         with np.errstate(over="ignore", invalid="ignore"):
             is_plausible = self._runtime.head.place(embeddings).distance <= ABSURD_DISTANCE
         return ~is_plausible

@@ -29,6 +29,7 @@ from wearlet_edge.wearers.stored_take import Role, StoredTake
 LEAST_MARKED_SHARE = 0.5
 CALIBRATION, CORRECTION, ADAPTATION, OTHER = "calibration", "correction", "adaptation", "other"
 ALREADY_STORED = "these takes are stored already, so the head is unchanged"
+NEEDS_TAKES = "this model has seen no one's signal yet, so calibrate with labels first"
 FAULTY = "is flat, saturated or corrupt, as from a loose sensor"
 
 
@@ -120,6 +121,8 @@ class Personaliser:
         """Learn that some signal is none of the classes. A new wearer is created."""
         with self.store.database.transaction(write=True):
             fresh, stretches = self._fresh_without_labels(segments, "other")
+            if self._needs_takes():
+                return Calibration(False, NEEDS_TAKES)
             if not fresh:
                 return Calibration(True, ALREADY_STORED)
             if not stretches:
@@ -138,6 +141,8 @@ class Personaliser:
         """
         with self.store.database.transaction(write=True):
             fresh, stretches = self._fresh_without_labels(segments, "unlabelled")
+            if self._needs_takes():
+                return Calibration(False, NEEDS_TAKES)
             if fresh and (obstacle := self._obstacle_to_learning(stretches)):
                 return Calibration(False, f"learning without labels was not applied: {obstacle}")
             learnt_s = self._store_change(ADAPTATION, "signal without labels", fresh)
@@ -158,6 +163,9 @@ class Personaliser:
                 heard = self._all_heard() or self._nothing_heard()
                 self._heard.write(heard.then(taught, means))
                 self._cache_head()
+
+    def _needs_takes(self) -> bool:
+        return not (self.runtime.population.is_measured or self.labelled_takes())
 
     def _not_in_use(self, stored_takes: Sequence[StoredTake]) -> list[StoredTake]:
         in_use = set(self.store.in_use(self.wearer, self._task).values())

@@ -1,7 +1,7 @@
 """Labelled recordings by wearer, conditioned for a recipe."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -62,11 +62,20 @@ class Dataset:
 
     def without_classes(self, classes: Collection[str]) -> "Dataset":
         """Return the same signal, with no label for the first output where it had one of these."""
+        return self._with_segments(lambda segment: segment.without_labels(classes))
+
+    def respelt(self, classes: Iterable[str]) -> "Dataset":
+        """Return the same, with each label that differs from one of these only in case spelt so."""
+        spellings = {name.casefold(): name for name in classes}
+        return self._with_segments(lambda segment: segment.relabelled(spellings))
+
+    def _with_segments(self, change: Callable[[Segment], Segment]) -> "Dataset":
         wearers: RecordingsByWearer = {wearer: [] for wearer in self.wearers}
         for wearer, recordings in self.wearers.items():
             for recorded in recordings:
-                segments = [segment.without_labels(classes) for segment in recorded.segments]
-                wearers[wearer].append(recorded._replace(segments=segments))
+                wearers[wearer].append(
+                    recorded._replace(segments=list(map(change, recorded.segments)))
+                )
         return replace(self, wearers=wearers)
 
     def segments(self) -> list[Segment]:

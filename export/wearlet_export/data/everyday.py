@@ -3,6 +3,7 @@
 The clips are an excerpt of the WISDM smartwatch dataset. everyday.NOTICE has their credit.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ RATE_HZ = 20.0
 QUANTITIES = {units.ACCELERATION: (slice(0, 3), "m/s^2"), units.ROTATION: (slice(3, 6), "rad/s")}
 PIECES = 1500
 PIECE_WINDOWS = 1.5
+FEWEST_WINDOWS = 3
 MOST_VALUES = 30_000_000
 # This share of the pieces is turned any way at all, as for a sensor that is not worn as a watch is.
 TURNED_SHARE = 0.5
@@ -44,6 +46,32 @@ def resampled(clip: Signal, rate_hz: float, start_s: float, samples: int) -> Sig
     return np.column_stack(columns).astype(np.float32)
 
 
+def _suitable_sensors(recipe: Recipe) -> list[list[list[int]]]:
+    measured = recipe.triads(*QUANTITIES)
+    return [[triad for triad in own if triad in measured] for own in motion_sensors(recipe)]
+
+
+def measured_channels(recipe: Recipe) -> list[int]:
+    """Return the channels that the clips can fill."""
+    return [
+        channel for sensor in _suitable_sensors(recipe) for triad in sensor for channel in triad
+    ]
+
+
+def everyday_signals(recipe: Recipe, clips: Signal, random: Generator) -> Iterator[Signal]:
+    """Give [time, channel] as long as a clip, for each clip turned at random.
+
+    The channels that the clips cannot fill are zero.
+    """
+    length = max(round(clips.shape[1] / RATE_HZ * recipe.rate_hz), FEWEST_WINDOWS * recipe.window)
+    sensors = _suitable_sensors(recipe)
+    for chosen in zip(*(random.permutation(clips) for _ in sensors), strict=True):
+        signal = np.zeros((length, len(recipe.channels)), np.float32)
+        for triads, clip in zip(sensors, chosen, strict=True):
+            _fill_sensor(signal, triads, recipe, clip, random, turned_share=1)
+        yield signal
+
+
 def everyday_background(
     dataset: Dataset, profile: SignalProfile, clips: Signal, seed: int
 ) -> Dataset | None:
@@ -53,8 +81,7 @@ def everyday_background(
     own, and all other channels keep the dataset's signal.
     """
     recipe = dataset.recipe
-    measured = recipe.triads(*QUANTITIES)
-    sensors = [[triad for triad in own if triad in measured] for own in motion_sensors(recipe)]
+    sensors = _suitable_sensors(recipe)
     if not any(sensors):
         return None
     accelerometers = zip(recipe.triads(units.ACCELERATION), profile.gravity, strict=True)
@@ -68,7 +95,9 @@ def everyday_background(
         rows = random.integers(len(signal)) + np.arange(length)
         piece = signal.take(rows, axis=0, mode="wrap")
         for triads in sensors:
-            _fill_sensor(piece, triads, recipe, clips[random.integers(len(clips))], random)
+            _fill_sensor(
+                piece, triads, recipe, clips[random.integers(len(clips))], random, TURNED_SHARE
+            )
         for triad in without_gravity:
             piece[:, triad] -= piece[:, triad].mean(axis=0)
         segments.append(Segment.unlabelled(0.0, piece))
@@ -76,11 +105,16 @@ def everyday_background(
 
 
 def _fill_sensor(
-    piece: Signal, triads: list[list[int]], recipe: Recipe, clip: Signal, random: Generator
+    piece: Signal,
+    triads: list[list[int]],
+    recipe: Recipe,
+    clip: Signal,
+    random: Generator,
+    turned_share: float,
 ) -> None:
     spare_s = max(len(clip) / RATE_HZ - len(piece) / recipe.rate_hz, 0)
     movement = resampled(clip, recipe.rate_hz, random.uniform(0, spare_s), len(piece))
-    spread_rad = np.pi / 2 if random.random() < TURNED_SHARE else 0.0
+    spread_rad = np.pi / 2 if random.random() < turned_share else 0.0
     (rotation,) = rotation_matrices(random.normal(0, spread_rad, (1, 3)))
     channel_units = list(recipe.channels.values())
     for triad in triads:

@@ -88,15 +88,7 @@ class OwnEncoder(TrainableEncoder):
                 f"the encoder gives {size} numbers a window; the limit is {MAX_EMBEDDING}"
             )
         hop = windower_for(recipe).step
-        return EncoderShape(
-            streaming=False,
-            window=recipe.window,
-            hop=hop,
-            context=recipe.window - hop,
-            stride=hop,
-            frames_per_window=1,
-            size=size,
-        )
+        return EncoderShape.of_whole_windows(recipe.window, hop, size)
 
     def layer_parameters(self) -> list[list[Tensor]]:
         return []  # Muon suits our own layers, but a user's module may hold anything

@@ -7,6 +7,7 @@ import { $, notify, setText } from "./dom.js";
 import { formatName } from "./format.js";
 import * as history from "./history.js";
 import * as live from "./live.js";
+import * as phone from "./phone.js";
 import * as prompt from "./prompt.js";
 import * as why from "./why.js";
 
@@ -36,6 +37,7 @@ async function loadWearer() {
   setText("#who", `${wearer.wearer}, ${wearer.model}`);
   live.showWearer(wearer);
   calibrate.showWearer(wearer);
+  phone.showWearer(wearer);
 }
 
 function storageWarning({ storing, lost_decisions }) {
@@ -47,6 +49,7 @@ function storageWarning({ storing, lost_decisions }) {
 /** Leave nothing of the wearer on the page. */
 function closePage(reason) {
   prompt.close();
+  phone.stop();
   for (const selector of ["main", "nav", "#who", "#notices"]) $(selector).hidden = true;
   if ($("#closed").hidden) notify("#closed", reason);
 }

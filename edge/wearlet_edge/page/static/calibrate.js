@@ -24,10 +24,12 @@ function instructions() {
   if (!wearer.can_calibrate) {
     return "This model is calibrated from a labelled recording, with the wearlet command.";
   }
-  return (
+  const how =
     `After a countdown, keep doing it for ${wearer.take_s.toFixed(0)} seconds, from the rising ` +
-    "tone to the falling one. Then tap Calibrate. A few classes are enough; all of them are better."
-  );
+    "tone to the falling one. Then tap Calibrate.";
+  if (wearer.output === "value") return how;
+  if (wearer.model_classes.length === 0) return `Add a name for each movement, and record it. ${how}`;
+  return `${how} A few classes are enough; all of them are better.`;
 }
 
 /** Return a button whose `key` lets it keep the keyboard's focus when the list is drawn again. */
@@ -109,7 +111,7 @@ function showChanges() {
 function showVerdict(verdict) {
   $("#result").hidden = !verdict;
   if (!verdict) return;
-  const sentences = verdictSentences(verdict, wearer.classes.length === 0);
+  const sentences = verdictSentences(verdict, wearer.output === "value");
   $("#verdict").replaceChildren(...sentences.map((sentence) => element("p", {}, sentence)));
   $("#insist").hidden = verdict.doubted_takes.length === 0;
 }
@@ -124,7 +126,7 @@ export function showWearer(newWearer) {
   setText("#how", instructions());
   notify("#take-problem", wearer.take_problem && `Recording stopped: ${wearer.take_problem}.`);
 
-  const estimatesValue = wearer.classes.length === 0;
+  const estimatesValue = wearer.output === "value";
   const input = $("#add input");
   input.placeholder = estimatesValue ? "The true value" : "A new class";
   input.type = estimatesValue ? "number" : "text";

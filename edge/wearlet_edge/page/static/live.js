@@ -42,9 +42,10 @@ function correctionButton(label) {
 export function showWearer(newWearer) {
   const classesChanged = JSON.stringify(wearer?.classes) !== JSON.stringify(newWearer.classes);
   wearer = newWearer;
-  $("#correction").hidden = !wearer.can_calibrate;
-  $("#true-value").hidden = wearer.classes.length > 0;
-  $("#none-of-these").hidden = wearer.classes.length === 0;
+  $("#correction").hidden = !wearer.can_calibrate || !wearer.is_taught;
+  $("#untaught").hidden = wearer.is_taught;
+  $("#true-value").hidden = wearer.output !== "value";
+  $("#none-of-these").hidden = wearer.output === "value";
   // Replacing the buttons takes the keyboard's focus away, so it is done only when needed.
   if (classesChanged) $("#choices").replaceChildren(...wearer.classes.map(correctionButton));
 }
@@ -82,6 +83,9 @@ function decisionHint(state) {
 function whyNoDecision(state) {
   if (!state) return { status: "No gateway", hint: "" };
   const downLink = state.links.find((link) => link.state !== "streaming");
+  if (downLink?.state === "connecting" && wearer?.wants_phone) {
+    return { status: "Waiting for the phone", hint: "" };
+  }
   if (downLink) {
     const detail = downLink.state === "lost" ? downLink.detail : "";
     return { status: LINK_STATES[downLink.state], hint: state.problem || detail };
@@ -97,7 +101,7 @@ function formatOutput([name, output]) {
 
 function showConfidence(decision) {
   const confidence = decision?.confidence ?? 0;
-  $("#confidence").hidden = !decision || decision.status === "bad_signal";
+  $("#confidence").hidden = !decision || decision.status === "bad_signal" || !wearer?.is_taught;
   $("#confidence meter").value = confidence;
   setText("#confidence span", `${formatPercent(confidence)} confidence`);
 }
@@ -123,7 +127,7 @@ export function showState(state) {
   shownDecision = decision;
   if (decision) {
     setText("#status", STATUS_BADGES[decision.status]);
-    setText("#label", formatDecision(decision));
+    setText("#label", wearer?.is_taught === false ? "Nothing is taught yet" : formatDecision(decision));
     setText("#hint", decisionHint(state));
   } else {
     const { status, hint } = whyNoDecision(state);

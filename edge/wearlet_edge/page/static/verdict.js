@@ -12,6 +12,9 @@ function outcome(verdict, estimatesValue) {
   if (!verdict.verified) return opening;
   const format = estimatesValue ? (error) => error.toPrecision(2) : formatPercent;
   const how = estimatesValue ? "is off by" : "gets right";
+  if (verdict.before === null) {
+    return `${opening} In a short test on your takes it ${how} ${format(verdict.after)}.`;
+  }
   const [before, after] = [verdict.before, verdict.after].map(format);
   const change = before === after ? "as before" : `where it was ${before}`;
   return `${opening} In a short test on your takes it now ${how} ${after}, ${change}.`;
