@@ -181,6 +181,24 @@ def live_rows(folders):
         report(f"Live CPU of {name}, storing", peer_us, median(cpu_us), "us")
 
 
+def taught_rows(folders):
+    """The packaged model stands in the peer's column. Both are calibrated to the same wearer."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        taught = folder / "model.wearlet"
+        wearlet.new("movement", taught)
+        demo_data.write_session(folder / "first.csv", demo_data.WEARER, 0, 8)
+
+        def cpu_us(model):
+            run = ["env", f"WEARLET_HOME={folder}", *WEARLET, "run", model, "--wearer", "ann"]
+            return live.measure(folder, lambda own: [*run, "--json", "--source", own], 1).cpu_us
+
+        for model in (demo_data.MODEL, taught):
+            wearlet.load(model, home=folder).calibrate(folder / "first.csv", "ann")
+        rounds = [(cpu_us(demo_data.MODEL), cpu_us(taught)) for _ in range(5)]
+    report("Live CPU, packaged and taught model", *map(median, zip(*rounds, strict=True)), "us")
+
+
 def precision_rows(folders):
     variants = {v.name: v for v in wearlet.load(demo_data.MODEL).runtime.manifest.variants}
     tables = [table for wearer, table in demo_data.shoulder_tables() if wearer == demo_data.WEARER]
@@ -205,6 +223,7 @@ ROWS = {
     "hop": hop_rows,
     "day": day_rows,
     "commands": command_rows,
+    "taught": taught_rows,
     "precision": precision_rows,
 }
 

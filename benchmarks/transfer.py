@@ -6,16 +6,18 @@ has seen, labelled or not. All arms of a part train for the same number of steps
 
 import time
 from dataclasses import replace
+from unittest import mock
 
 import msgspec
 import numpy as np
 from scipy.stats import spearmanr
 
 import wearlet
-from benchmarks.protocols import FOLDS, Bench, accuracy, population_results
+from benchmarks.protocols import CLASS_TASKS, FOLDS, Bench, accuracy, population_results
 from wearlet_edge.bench.workload import endless_hops
 from wearlet_export.data.dataset import assign_folds
 from wearlet_export.evaluation.figures import figures
+from wearlet_export.training import supervised
 from wearlet_export.transfer.strategies import STRATEGIES
 
 STEPS = 600
@@ -96,6 +98,24 @@ def strategies(bench):
             row[name] = score(bench, f"two-{name}", two, seed, tested, **start)
         rows.append(row)
     show(rows, "scratch")
+
+
+def scarce(bench):
+    """Two wearers of each task: the learnt encoder alone, then the default, then from `motion`."""
+    for task in CLASS_TASKS:
+        rows = []
+        for seed, training, tested in splits(bench, bench.dataset(task)):
+            two, name = first(training, 2), f"scarce-{task}"
+            with mock.patch.object(supervised, "MOST_WEARERS_WITH_FEATURES", 0):
+                row = {"learnt alone": score(bench, f"{name}-alone", two, seed, tested)}
+            row["with fixed features"] = score(bench, name, two, seed, tested)
+            if task == "activity":  # the packaged model has seen the wearers of shoulder
+                row["from motion"] = score(
+                    bench, f"{name}-from", two, seed, tested, source="motion"
+                )
+            rows.append(row)
+        print(f"## {task}")
+        show(rows, "learnt alone")
 
 
 def unlabelled(bench):
@@ -213,7 +233,7 @@ def ranking(bench):
     )
 
 
-PARTS = {part.__name__: part for part in (strategies, unlabelled, arms, tasks, ranking)}
+PARTS = {part.__name__: part for part in (strategies, scarce, unlabelled, arms, tasks, ranking)}
 
 if __name__ == "__main__":
     bench = Bench(__doc__, [*PARTS, "all"])

@@ -80,7 +80,7 @@ def record(
     path.touch(mode=0o600, exist_ok=False)
     try:
         with path.open("w", encoding="utf-8") as file, live.blocks() as batches:
-            file.write(signal_header(loaded))
+            file.write(signal_header(loaded.channels))
             offset_s = 0.0
             for block in chain.from_iterable(batches):
                 # The wall clock may be set meanwhile, which must not tear an unbroken stretch.

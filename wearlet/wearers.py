@@ -10,6 +10,7 @@ from wearlet_edge.wearers.erasing import forget
 from wearlet_edge.wearers.heard import HeardStore
 from wearlet_edge.wearers.history import History, Kind
 from wearlet_edge.wearers.store import Change, TakeEntry, WearerStore
+from wearlet_edge.wearers.study import write_study
 from wearlet_edge.wearers.transfer import export_wearer, import_wearer
 
 
@@ -88,6 +89,13 @@ class Wearers:
     def export(self, wearer: str, path: Path | str) -> None:
         """Write a wearer's calibration to a file that only this user can read."""
         write_atomically(Path(path), export_wearer(self._store, wearer), mode=0o600)
+
+    def write_study(self, wearer: str, study: Path | str, task: str | None = None) -> Path:
+        """Write a wearer's labelled takes into a study for `train`, and return their folder in it.
+
+        `task` is the name of the model's recipe, if they have takes for several.
+        """
+        return write_study(self._store, wearer, Path(study), task)
 
     def import_(self, path: Path | str, name: str | None = None) -> str:
         """Add the wearer in an exported file, and return their name."""

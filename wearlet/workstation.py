@@ -120,7 +120,7 @@ def train(
 
     Args:
         recipe: A built-in name, a TOML file or a `Recipe`.
-        data: A study, as a folder, a pattern or a table, with two labelled wearers or more.
+        data: A study, as a folder, a pattern or a table. Of one wearer, recordings are held out.
         out: The folder to save the run to, if any.
         seed: The same seed and data give the same run.
         start: Another run, unlabelled recordings, a background or your own encoder to draw on.
@@ -228,7 +228,7 @@ def evaluate(
         The data of report.json; docs/evaluation.md explains each key.
 
     Raises:
-        WearletError: As for `train`, or there are under three wearers.
+        WearletError: As for `train`.
     """
     folder = _writable_folder(out) if out else None
     dataset = _dataset(recipe, data, options)

@@ -159,6 +159,22 @@ class Population:
         weights = np.linalg.solve(grown.moments + ridge(len(self.centre)), cross)
         return replace(grown, weights=weights)
 
+    def beside(self, other: "Population") -> Self:
+        """Return the population of two embeddings end to end, whose scores are the mean of both."""
+        size = len(self.centre)
+        whitening = np.zeros((size + len(other.centre),) * 2)
+        whitening[:size, :size], whitening[size:, size:] = self.whitening, other.whitening
+        bias = self.weights[-1] + other.weights[-1]
+        return replace(
+            self,
+            centre=np.concatenate([self.centre, other.centre]),
+            whitening=whitening,
+            means=np.hstack([self.means, other.means]),
+            variances=np.concatenate([self.variances, other.variances]),
+            weights=np.vstack([self.weights[:-1], other.weights[:-1], bias]) / 2,
+            background=np.empty((0, len(whitening))),
+        )
+
     def for_embeddings_over(self, factors: Floats) -> Self:
         """Return the same population for embeddings that are divided by `factors`."""
         return replace(

@@ -73,10 +73,12 @@ def screen(population: Population, old: Sequence[Take], new: Sequence[Take]) -> 
 def look_alikes(blank: Population, takes: Sequence[Take]) -> list[tuple[str, str]]:
     """Return the pairs of taught classes that may be one movement, but are not surely so."""
     seen, pairs = seen_through(blank, takes), set()
-    for take in takes:
-        others = [other for other in takes if other.label != take.label]
-        if twin := _twin(seen, take, others, LOOK_ALIKE_LEEWAY):
-            pairs.add((min(take.label, twin.label), max(take.label, twin.label)))
+    for label in {take.label for take in takes}:
+        others = [other for other in takes if other.label != label]
+        # The more takes a class has, the likelier one is to lie near another class by chance.
+        twins = [_twin(seen, own, others, LOOK_ALIKE_LEEWAY) for own in takes if own.label == label]
+        if all(twins):
+            pairs |= {(min(label, twin.label), max(label, twin.label)) for twin in twins if twin}
     return sorted(pairs)
 
 

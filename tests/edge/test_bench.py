@@ -2,18 +2,22 @@ import json
 import os
 import shutil
 from datetime import UTC, datetime
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import wearlet
 from tests.helpers import write_csv
+from wearlet import demo_data
 from wearlet.demo_data import MODEL
 from wearlet_edge.bench import board, energy
 from wearlet_edge.meters import finding
 from wearlet_edge.meters.finding import Rapl, find_meters
 from wearlet_edge.meters.meter import PowerLog
+from wearlet_edge.model.bundle import read_bundle
 
 
 def tree(root, folder, **files):
@@ -204,3 +208,35 @@ def test_a_log_that_ends_too_early_is_refused(externally_metered, cli, tmp_path)
     log.write_text("".join(externally_metered.log_lines[:51]))
     done = cli("bench", externally_metered.out, "--power-log", log, fails=True)
     assert "too few readings" in done.stderr
+
+
+KERAS = Path(__file__).parents[1] / "fixtures" / "keras"
+
+
+def test_bare_models_and_a_bundle_are_compared_in_one_report(cli, tmp_path):
+    files = [KERAS / "float.onnx", KERAS / "flat_int8.tflite", demo_data.MODEL]
+    results = json.loads(cli("bench", *files, "--seconds=0.1", "--json", "--out", tmp_path).stdout)
+    onnx_row, tflite_row, *bundle_rows = results["variants"]
+    assert (onnx_row["size_bytes"], onnx_row["score"]) == (files[0].stat().st_size, None)
+    assert tflite_row["variant"].endswith("flat_int8.tflite: litert-int8")
+    assert all(row["score"] > 80 for row in bundle_rows)
+    assert all(row["back_to_back_us"]["median"] > 0 for row in results["variants"])
+    assert len(wearlet.compare_benches(tmp_path, tmp_path)) == 2 * len(results["variants"])
+
+
+def test_the_report_marks_an_unsound_variant_and_says_what_that_means(tmp_path):
+    bundle = read_bundle(demo_data.MODEL)
+    first, *others = bundle.manifest.variants
+    variants = [replace(first, valid=False), *others]
+    type(bundle)(
+        replace(bundle.manifest, variants=variants), bundle.graphs, bundle.populations
+    ).save(tmp_path / "m")
+    wearlet.bench([tmp_path / "m", KERAS / "float.tflite"], out=tmp_path, seconds=0.1)
+    page = (tmp_path / "bench.html").read_text()
+    assert page.count('<b class="unsound"') == 4  # two modes, in two charts
+    assert "is sound if its score is at most 0.5 points below" in page
+
+
+def test_a_bare_model_has_no_live_path_to_measure():
+    with pytest.raises(wearlet.WearletError, match="wearlet import"):
+        wearlet.bench(KERAS / "float.onnx", meter="external")

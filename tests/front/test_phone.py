@@ -1,6 +1,8 @@
 """A phone as the sensor. Chromium's own emulated sensors stand in for a real phone's."""
 
 import json
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -177,3 +179,14 @@ def test_motion_needs_the_wearers_token(link):
 def test_a_phone_needs_the_page(model):
     with pytest.raises(wearlet.WearletError, match="wearlet serve"):
         model.run("phone")
+
+
+def test_the_demo_waits_for_a_phone_and_stores_nothing(page, home):
+    command = [sys.executable, "-m", "wearlet", "demo", "--phone", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            page.goto("https://127.0.0.1:" + process.stdout.readline().strip().rpartition(":")[2])
+            expect(page.get_by_role("button", name="Use this phone as the sensor")).to_be_visible()
+        finally:
+            process.terminate()
+    assert (process.returncode, home.exists()) == (0, False)

@@ -18,6 +18,7 @@ PATH = click.Path(path_type=Path)
 POSITIVE = click.FloatRange(0, min_open=True)
 READ_SETTINGS = ("--columns", "--rate", "--date-order")
 SOURCE_SETTINGS = ("--sensor", "--speed", *READ_SETTINGS)
+ONE_PERSON = "These figures are for one person, and prove nothing about anyone else."
 _READ_OPTIONS_KEY = "read_options"
 
 model_argument = click.argument("model", type=PATH)
@@ -127,10 +128,12 @@ def echo_table(rows: Sequence[Sequence[object]]) -> None:
         click.echo("  ".join(cells).rstrip())
 
 
-def echo_scores(
-    scores: dict[str, float], where: str = "On held-out wearers, with shorter training"
-) -> None:
-    """Print what a model scored, if it was scored."""
+def echo_scores(scores: dict[str, float], wearer_count: int, *, is_imported: bool = False) -> None:
+    """Print what a model of so many wearers scored, if it was scored."""
+    held_out = "recordings" if wearer_count == 1 else "wearers"
+    where = f"On held-out {held_out}, with shorter training"
+    if is_imported:
+        where = "On the data given at import, which may have trained it"
 
     def described(prefix: str) -> str:
         if "delivered" in scores:
@@ -143,6 +146,8 @@ def echo_scores(
     if not scores:
         return
     click.echo(f"{where}: {described('')}; calibrated, {described('calibrated_')}")
+    if wearer_count == 1:
+        click.echo(ONE_PERSON)
 
 
 def echo_variants(bundle: "Bundle", default: str) -> None:
@@ -161,7 +166,7 @@ def echo_variants(bundle: "Bundle", default: str) -> None:
                 variant.name,
                 f"{variant.size_bytes / 1000:.0f} kB",
                 "" if variant.score is None else f"{variant.score:.2f}",
-                f"{gain_points:+.2f}",
+                "" if variant.score is None else f"{gain_points:+.2f}",
                 f"{variant.hop_us:.1f} us" if variant.hop_us else "",
                 note,
             )

@@ -169,7 +169,7 @@ def show_demo(train: bool, page: bool, port: int | None, as_json: bool) -> None:
             bundle = folder / "shoulder.wearlet"
             exported = demo_data.train_model(bundle)
             if not as_json:
-                echo_scores(exported.manifest.outputs[0].scores)
+                echo_scores(exported.manifest.outputs[0].scores, exported.manifest.wearer_count)
                 echo_variants(exported, choose_variant(exported).name)
         if page:
             _serve_page(bundle, folder, port)

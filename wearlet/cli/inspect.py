@@ -50,7 +50,9 @@ def _echo_bundle(loaded: "wearlet.Model") -> None:
     for output, view in zip(manifest.outputs, recipe.views(), strict=True):
         otherwise = "a value" if view.output == "value" else "the classes that each wearer teaches"
         click.echo(f"{output.name}: {', '.join(output.classes) or otherwise}")
-        echo_scores(output.scores)
+        echo_scores(
+            output.scores, manifest.wearer_count, is_imported=manifest.variants[0].is_original
+        )
     has_background = len(loaded.runtime.population.background) > 0
     click.echo(
         f"It has {'a' if has_background else 'no'} background of other movement, and `serve` "

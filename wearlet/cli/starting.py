@@ -55,7 +55,7 @@ def import_(
     bundle = wearlet.import_model(
         file, recipe, out, classes=names, data=data, layout=layout, options=options
     )
-    echo_scores(bundle.manifest.outputs[0].scores, "On this data, which may have trained it")
+    echo_scores(bundle.manifest.outputs[0].scores, bundle.manifest.wearer_count, is_imported=True)
     echo_variants(bundle, bundle.manifest.variants[0].name)
     click.echo(f"Wrote {out}")
 

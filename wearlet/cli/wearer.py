@@ -132,6 +132,15 @@ def history(name: str, kind: Any) -> None:
         click.echo(text, nl=False)
 
 
+@wearer.command("write-study")
+@name_argument
+@click.option("--out", type=PATH, required=True, help="The study's folder, which may have others.")
+@click.option("--task", metavar="RECIPE", help="The model's name, if they have takes for several.")
+def write_study(name: str, out: Path, task: str | None) -> None:
+    """Write a wearer's labelled takes as recordings, for `wearlet train`."""
+    click.echo(f"Wrote {wearlet.Wearers().write_study(name, out, task)}")
+
+
 @wearer.command("import")
 @click.argument("file", type=PATH)
 @click.option("--as", "name", metavar="NAME", help="Store under another name.")

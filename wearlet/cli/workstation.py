@@ -8,6 +8,7 @@ import click
 
 import wearlet
 from wearlet.cli.common import (
+    ONE_PERSON,
     PATH,
     Command,
     echo_json,
@@ -82,13 +83,13 @@ def train(
 ) -> None:
     """Train a model. RECIPE is a built-in name or a TOML file."""
     record = wearlet.train(recipe, data, out, seed=seed, start=start, options=options).record
-    click.echo(f"Trained '{record.recipe.name}' on {len(record.wearers)} wearers: {out}")
+    click.echo(f"Trained '{record.recipe.name}' on {len(record.wearers)} wearer(s): {out}")
     if record.strategy_errors:
         _echo_strategies(record.strategy_errors, record.strategy)
     for output in record.outputs:
         if len(record.outputs) > 1:
             click.echo(f"{output.name}. ", nl=False)
-        echo_scores(output.scores)
+        echo_scores(output.scores, len(record.wearers))
 
 
 def _echo_strategies(errors: dict[str, float], chosen: str) -> None:
@@ -98,7 +99,7 @@ def _echo_strategies(errors: dict[str, float], chosen: str) -> None:
     echo_table(rows)
     if chosen == "scratch" and len(errors) > 1:
         click.echo(
-            "Negative transfer: every way of using the source did worse than starting afresh."
+            "No way of using the source did clearly better than starting afresh, so it is not used."
         )
 
 
@@ -196,7 +197,9 @@ def _echo_summary(results: dict[str, Any]) -> None:
         means = [f"{metrics[key]['mean']:.3f}" for key in further]
         rows.append((name.replace("_", " "), mean, f"{low} to {high}", *means))
     echo_table(rows)
-    if same := sum(bool(row["split"]["same_recording"]) for row in results["wearers"].values()):
+    if results["one_person"]:
+        click.echo(ONE_PERSON)
+    elif same := sum(bool(row["split"]["same_recording"]) for row in results["wearers"].values()):
         click.echo(
             f"{same} of {len(results['wearers'])} wearers were scored on a recording that also "
             "calibrated them, which flatters calibration."

@@ -132,6 +132,8 @@ def write_workout(path: Path, wearer: str, from_s: float) -> Intervals:
         exercises += table.labels.labels if table.labels else []
         parts.append(table.values[round(from_s * recipe.rate_hz) :])
         parts.append(resampled(clip, recipe.rate_hz, 0, pause_samples) * to_recipe_units)
-    path.write_text(signal_header(recipe) + signal_text(0.0, recipe.rate_hz, np.concatenate(parts)))
+    path.write_text(
+        signal_header(recipe.channels) + signal_text(0.0, recipe.rate_hz, np.concatenate(parts))
+    )
     edges_s = np.cumsum([0, *map(len, parts)]) / recipe.rate_hz
     return Intervals(edges_s[:-1:2], edges_s[1::2], exercises)

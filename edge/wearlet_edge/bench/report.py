@@ -160,7 +160,7 @@ def write_report(results: Results, folder: Path) -> None:
 _STYLE = (
     "body{font:15px/1.5 system-ui,sans-serif;color:#1c2530;"
     "max-width:60rem;margin:2rem auto;padding:0 1rem}"
-    "h1,td,.bars{overflow-wrap:anywhere}h2{font-size:1.1rem}"
+    "h1,td:first-child,.bars{overflow-wrap:anywhere}h2{font-size:1.1rem}"
     "table{border-collapse:collapse;margin:1rem 0}"
     "th,td{padding:.2rem .7rem;text-align:left;border-bottom:1px solid #e0e5ea}"
     ".bars{display:grid;grid-template-columns:2fr 3fr;gap:.2rem .6rem;align-items:center}"

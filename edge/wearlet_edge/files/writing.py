@@ -2,9 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.samples import Signal
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -25,10 +24,10 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
     return text.getvalue()
 
 
-def signal_header(recipe: Recipe) -> str:
+def signal_header(channels: Mapping[str, str]) -> str:
     """Return a recording's header line: the time, each channel with its unit, and the label."""
-    channels = [f"{name} ({unit})" for name, unit in recipe.channels.items()]
-    return csv_text([["time", *channels, "label"]])
+    headings = [f"{name} ({unit})" for name, unit in channels.items()]
+    return csv_text([["time", *headings, "label"]])
 
 
 def signal_text(start_s: float, rate_hz: float, values: Signal, label: str = "") -> str:

@@ -25,6 +25,7 @@ MAX_BUNDLE_BYTES = 512 << 20
 LARGEST_LOSS_POINTS = 0.5
 MANIFEST, MANIFEST_SUM = "manifest.json", "manifest.sha256"
 LITERT, ONNXRUNTIME = "litert", "onnxruntime"
+FEATURES_FILE = "features.tflite"
 STREAMING, WHOLE_WINDOW = "streaming", "whole-window"
 
 
@@ -125,7 +126,10 @@ class Output(Struct, frozen=True):
 
 
 class Manifest(Struct, frozen=True):
-    """`encoder_id` names the weights; `smoothing` is how many windows a decision averages."""
+    """`encoder_id` names the weights; `smoothing` is how many windows a decision averages.
+
+    If `features_size` is not zero, so many fixed features follow the encoder's embedding.
+    """
 
     recipe: Recipe
     encoder_id: str
@@ -135,6 +139,7 @@ class Manifest(Struct, frozen=True):
     outputs: list[Output]
     variants: list[Variant]
     wearer_count: int
+    features_size: int = 0
     format_version: int = FORMAT_VERSION
     checksums: dict[str, str] = {}
 
@@ -196,6 +201,8 @@ def read_bundle(path: Path) -> Bundle:
             _verify(path, name, data, manifest.checksums[name])
         heads = [files[f"head.{index}.npz"] for index in range(len(manifest.outputs))]
         graphs = {variant.file: files[variant.file] for variant in manifest.variants}
+        if manifest.features_size:
+            graphs[FEATURES_FILE] = files[FEATURES_FILE]
         return Bundle(manifest, graphs, [read_population(head, version) for head in heads])
     except OSError as error:
         hint = ". To make a bundle of a run, use `wearlet export`" if path.is_dir() else ""

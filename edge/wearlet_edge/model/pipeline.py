@@ -137,7 +137,7 @@ class Pipeline:
         self._take(Block(0.0, 0, values, fresh=True))
         self._end_run()
         self._scale.finish()
-        no_embeddings = np.empty((0, self._runtime.manifest.encoder.size), np.float32)
+        no_embeddings = np.empty((0, self._runtime.encoder.shape.size), np.float32)
         none = self._decider.decide(np.empty(0), no_embeddings, np.empty(0, bool))
         return Decisions.joined([none, *self._held])
 

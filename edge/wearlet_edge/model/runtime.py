@@ -6,10 +6,11 @@ import msgspec
 import numpy as np
 
 from wearlet_edge.digests import digest
-from wearlet_edge.model.bundle import Bundle
+from wearlet_edge.model.bundle import FEATURES_FILE, Bundle
 from wearlet_edge.model.decider import NamedHead
 from wearlet_edge.model.embedded import Embedded
 from wearlet_edge.model.encoders import open_encoder
+from wearlet_edge.model.joined_encoder import JoinedEncoder
 from wearlet_edge.model.variants import choose_variant
 from wearlet_edge.signal.labels import Segment
 from wearlet_edge.signal.windowers import windower_for
@@ -46,6 +47,8 @@ class Runtime:
         self.variant = choose_variant(bundle, engine)
         graph = bundle.graphs[self.variant.file]
         self.encoder = open_encoder(self.variant.engine, graph, self.manifest.encoder)
+        if size := self.manifest.features_size:
+            self.encoder = JoinedEncoder(self.encoder, bundle.graphs[FEATURES_FILE], size)
         self.spread = np.array(self.manifest.profile.spread, np.float32)
         self._stand_for(output)
         if output == 0:

@@ -206,7 +206,7 @@ class WearerSession:
             for block in blocks:
                 start_s = self.source.shown_s(block.start_s(recipe.rate_hz))
                 self.journal.add_signal(
-                    start_s, recipe.rate_hz, signal_header(recipe), block.values
+                    start_s, recipe.rate_hz, signal_header(recipe.channels), block.values
                 )
         self._deliver(blocks, decisions)
         return decisions

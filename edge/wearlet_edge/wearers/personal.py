@@ -252,14 +252,14 @@ class Personaliser:
         self.store.cache_head(self.wearer, self._task, self.head_key(), self._fit())
 
     def _nothing_heard(self) -> Heard:
-        return Heard.nothing(self.runtime.manifest.encoder.size)
+        return Heard.nothing(self.runtime.encoder.shape.size)
 
     def _all_heard(self) -> Heard | None:
         """What `serve` has heard began with the takes without labels, so it includes them."""
         if not self.runtime.can_learn_on:
             return None
         served = self._heard.read()
-        if served and served.means.shape[1] == self.runtime.manifest.encoder.size:
+        if served and served.means.shape[1] == self.runtime.encoder.shape.size:
             return served
         if stretches := self.evidence.stretches("unlabelled"):
             means = stretch_means(stretches, self.runtime.population.tuning.overlap)

@@ -28,7 +28,7 @@ def without_tiny_classes(dataset: Dataset, profile: SignalProfile) -> Dataset:
                 tiny.add(name)
                 message = "The class '%s' is left out: it has under %d separate windows"
                 log.warning(message, name, FEWEST_WINDOWS)
-            elif len(by_wearer) == 1:
+            elif len(by_wearer) == 1 and len(view.wearers) > 1:
                 message = (
                     "Only wearer %s recorded the class '%s'. The held-out scores leave it out, "
                     "and the model holds that wearer's own mean of it"

@@ -9,6 +9,7 @@ from wearlet_edge.model.bundle import LITERT, Bundle
 from wearlet_edge.model.runtime import Runtime
 from wearlet_export.data.corpus import Corpus
 from wearlet_export.data.dataset import Dataset, assign_folds
+from wearlet_export.data.one_wearer import in_parts, labelled_wearers
 from wearlet_export.evaluation.forest import Forest
 from wearlet_export.evaluation.summary import FoldResult, summarise
 from wearlet_export.evaluation.wearer import FoldModels, LeftOut, WearerResult, score_wearer
@@ -34,14 +35,20 @@ def cross_validate(
             "The source has seen %s, by name or by recording: trained on, but never scored",
             ", ".join(seen),
         )
+    is_one_person = len(dataset.wearers) == 1 and not seen and bool(labelled_wearers(dataset))
+    if is_one_person:
+        (wearer,) = dataset.wearers
+        start = _without_recordings_of(dataset, start)
+        dataset = in_parts(dataset, wearer, folds or len(dataset.wearers[wearer]))
     groups = _held_out_groups(dataset, seen, folds)
     by_fold = []
     for number, held_out in enumerate(groups, 1):
-        log.info("Fold %d of %d: holding out %d wearer(s)", number, len(groups), len(held_out))
+        log.info("Fold %d of %d: holding out %s", number, len(groups), "; ".join(held_out))
         by_fold.append(_run_fold(dataset, held_out, seed, start, progress))
     reports: list[dict[str, Any]] = []
     for output_results in zip(*by_fold, strict=True):
-        reports.append(summarise(dataset, output_results, seed) | {"seen_by_source": seen})
+        summary = summarise(dataset, output_results, seed)
+        reports.append(summary | {"seen_by_source": seen, "one_person": is_one_person})
     first, *others = reports
     return first | {"outputs": {other["recipe"]["label_column"]: other for other in others}}
 
@@ -52,11 +59,8 @@ def _held_out_groups(dataset: Dataset, seen: list[str], folds: int | None) -> li
         raise RecordingError(
             "the source has seen every wearer. If they are other people, rename their folders"
         )
-    if len(dataset.wearers) - len(groups[0]) < 2:
-        raise RecordingError(
-            f"{len(dataset.wearers)} wearer(s) in {len(groups)} fold(s) leave under two to train on. "
-            "Evaluation needs three wearers or more"
-        )
+    if len(dataset.wearers) == len(groups[0]):
+        raise RecordingError("no recording has labels, so there is nothing to score")
     return groups
 
 

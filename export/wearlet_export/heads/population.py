@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from wearlet_calibrate.background import with_background
+from wearlet_calibrate.geometry import within_covariance
 from wearlet_calibrate.population import Population
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.samples import Signal
@@ -37,22 +38,33 @@ def fit_population(
     samplers: Sequence[Sampler],
     backgrounds: Sequence[Sampler] = (),
     count: int = POPULATION_WINDOWS,
+    features_size: int = 0,
 ) -> Population:
     """Fit the population's statistics and head to `count` augmented windows.
 
     The samplers, which must have the same classes, take turns. Each of the `backgrounds` draws
     signal that is none of the classes. The result has the default tuning; `selection.select` finds
-    a better one.
+    a better one. The last `features_size` numbers of an embedding are fixed features.
     """
     corpus = samplers[0].corpus
     embeddings, targets = _embed_draws(embed, samplers, count)
-    population = Population.fit(corpus.classes, embeddings, targets)
+    learnt, fixed = np.hsplit(embeddings, [embeddings.shape[1] - features_size])
+    population = Population.fit(corpus.classes, learnt, targets)
+    if features_size:
+        population = population.beside(_of_features(corpus.classes, fixed, targets))
     by_class = [embeddings[targets == index] for index in range(len(corpus.classes))]
     claim_share = CLAIMED_PART * unsure_share_of(corpus.recipe, has_background=True)
     for background in backgrounds:
         other, _ = _embed_draws(embed, [background], BACKGROUND_WINDOWS)
         population = with_background(population, other, by_class or [embeddings], claim_share)
     return population
+
+
+def _of_features(classes: Sequence[str], features: Signal, targets: np.ndarray) -> Population:
+    """They get a head of their own. In one head, the learnt ones would seem to need no help."""
+    groups = [features[targets == index] for index in np.unique(targets)]
+    spread = np.sqrt(np.diag(within_covariance(groups))) + 1e-9
+    return Population.fit(classes, features / spread, targets).for_embeddings_over(1 / spread)
 
 
 def _embed_draws(

@@ -3,12 +3,22 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from wearlet_calibrate.head import Head
 from wearlet_edge.digests import digest
 from wearlet_edge.errors import BundleError
-from wearlet_edge.model.bundle import LARGEST_LOSS_POINTS, ONNXRUNTIME, Bundle, Manifest, Variant
+from wearlet_edge.model.bundle import (
+    FEATURES_FILE,
+    LARGEST_LOSS_POINTS,
+    ONNXRUNTIME,
+    Bundle,
+    Manifest,
+    Variant,
+)
 from wearlet_edge.model.encoder import Encoder
 from wearlet_edge.model.encoders import open_encoder
+from wearlet_edge.model.joined_encoder import JoinedEncoder
 from wearlet_edge.signal.samples import Signal
 from wearlet_export.encoders.contract import ExportedEncoder
 from wearlet_export.heads.agreement import head_score, hop_times_us
@@ -35,6 +45,8 @@ def export(run: Run) -> Bundle:
         )
     record = run.record
     exported = run.encoder.export(record.encoder, run.samples[0].range_windows)
+    factors = np.concatenate([exported.factors, np.ones(record.features_size, np.float32)])
+    exported = exported._replace(factors=factors)
     populations = [each.for_embeddings_over(exported.factors) for each in run.populations]
     variants = _measure_variants(run, exported, [population.head() for population in populations])
     if not any(variant.valid for variant in variants):
@@ -48,14 +60,19 @@ def export(run: Run) -> Bundle:
         outputs=record.outputs,
         variants=variants,
         wearer_count=len(record.wearers),
+        features_size=record.features_size,
     )
     files = {each.file: exported.graphs[each.engine, each.precision] for each in variants}
+    if record.features_size:
+        files[FEATURES_FILE] = run.features_graph
     return Bundle(manifest, files, populations)
 
 
 def _measure_variants(run: Run, exported: ExportedEncoder, heads: Sequence[Head]) -> list[Variant]:
     graphs, shape = exported.graphs, run.record.encoder
     encoders = [open_encoder(engine, graph, shape) for (engine, _), graph in graphs.items()]
+    if size := run.record.features_size:
+        encoders = [JoinedEncoder(encoder, run.features_graph, size) for encoder in encoders]
     times_us = hop_times_us(encoders, run.samples[0].check_windows[0])
     variants = []
     for (engine, precision), encoder, hop_us in zip(graphs, encoders, times_us, strict=True):

@@ -12,7 +12,7 @@ from wearlet_calibrate.population import Population
 from wearlet_edge.atomic import write_atomically
 from wearlet_edge.digests import digest
 from wearlet_edge.errors import WearletError
-from wearlet_edge.model.bundle import EncoderShape, Output, read_population
+from wearlet_edge.model.bundle import FEATURES_FILE, EncoderShape, Output, read_population
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.samples import Signal
 from wearlet_edge.signal.scale import SignalProfile
@@ -36,6 +36,7 @@ class RunRecord(Struct, frozen=True):
         outputs: What it decides; empty after pretraining.
         lineage: The `wearers`, the unlabelled ones, and all whom its source has seen.
         strategy_errors: Each strategy's error on held-out wearers, if it started from another run.
+        features_size: How many fixed features follow the encoder's embedding.
         checksums: The digest of each other file in the folder.
     """
 
@@ -50,6 +51,7 @@ class RunRecord(Struct, frozen=True):
     lineage: Lineage = Lineage()
     strategy: str = "scratch"
     strategy_errors: dict[str, float] = {}
+    features_size: int = 0
     format_version: int = FORMAT_VERSION
     checksums: dict[str, str] = {}
 
@@ -79,10 +81,13 @@ class Run:
     encoder: TrainedEncoder
     populations: list[Population]
     samples: list[RunSamples]
+    features_graph: bytes = b""
 
     def save(self, folder: Path | str) -> None:
         """Write the run. The record comes last, so a folder that has one is complete."""
         files = self.encoder.weight_files()
+        if self.features_graph:
+            files[FEATURES_FILE] = self.features_graph
         for index, samples in enumerate(self.samples):
             files[f"samples.{index}.npz"] = pack(samples)
         for index, population in enumerate(self.populations):
@@ -113,7 +118,8 @@ def load_run(folder: Path | str) -> Run:
         heads = [files[f"head.{index}.npz"] for index in outputs]
         populations = [read_population(head, record.format_version) for head in heads]
         samples = [unpack(files[f"samples.{index}.npz"], RunSamples) for index in outputs]
-        return Run(record, _load_encoder(record, files), populations, samples)
+        encoder = _load_encoder(record, files)
+        return Run(record, encoder, populations, samples, files.get(FEATURES_FILE, b""))
     except (OSError, KeyError, TypeError, msgspec.MsgspecError) as error:
         raise WearletError(f"{folder} is not a run from `wearlet train`: {error}") from error
 

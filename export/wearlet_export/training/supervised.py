@@ -13,14 +13,15 @@ from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.bundle import Output
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.scale import SignalProfile
+from wearlet_edge.signal.windowers import windower_for
 from wearlet_export.data.check_split import split_off_checks
 from wearlet_export.data.corpus import Corpus
 from wearlet_export.data.dataset import Dataset, assign_folds
 from wearlet_export.data.everyday import everyday_background, read_clips
+from wearlet_export.data.one_wearer import in_parts, labelled_wearers
 from wearlet_export.data.sampler import Sampler
 from wearlet_export.data.scarce_classes import without_tiny_classes
 from wearlet_export.encoders.architecture import with_workable_hop
-from wearlet_export.encoders.contract import TrainableEncoder
 from wearlet_export.heads.selection import Selection, held_out_error, select
 from wearlet_export.runs.lineage import Lineage
 from wearlet_export.runs.run import Run, RunRecord, RunSamples
@@ -29,10 +30,15 @@ from wearlet_export.training.trainer import HeldOutByOutput, Trainer
 from wearlet_export.training.workers import workers
 from wearlet_export.transfer.adaptation import DomainAdaptation
 from wearlet_export.transfer.strategies import HEAD, SCRATCH
+from wearlet_export.untrained.features import Features
 
 INNER_FOLDS = 3
 # The validation encoders only choose a few settings, so together they get the final one's steps.
 INNER_STEP_SHARE = 1 / 3
+# With up to so many wearers, fixed features go beside the learnt ones. They cost the gateway time.
+MOST_WEARERS_WITH_FEATURES = 3
+# A source is used only if it removes this share of the held-out errors.
+LEAST_TRANSFER_GAIN = 0.1
 RANGE_WINDOWS = 512
 CHECK_WINDOWS = 2000
 FEWEST_SAMPLE_WINDOWS = 64
@@ -46,6 +52,8 @@ def train(
 ) -> Run:
     """Train on every wearer, with the strategy and the heads' settings chosen on held-out ones.
 
+    Of a single wearer, recordings are held out.
+
     Raises:
         RecordingError: There are too few labelled wearers, windows or classes.
         WearletError: `start` does not suit the recipe.
@@ -55,7 +63,12 @@ def train(
         dataset = replace(dataset, recipe=with_workable_hop(dataset.recipe))
     recipe = dataset.recipe
     profile = dataset.profile()
+    given, people = dataset, labelled_wearers(dataset)
     dataset = without_tiny_classes(dataset, profile)
+    if len(labelled_wearers(dataset)) == 1:
+        dataset = in_parts(dataset, labelled_wearers(dataset)[0], INNER_FOLDS)
+    is_scarce = len(people) <= MOST_WEARERS_WITH_FEATURES
+    features = _features(recipe, start) if is_scarce else None
     corpora = [Corpus.of(view, profile) for view in dataset.views()]
     backgrounds = _backgrounds(dataset, start, profile, seed)
     folds = _inner_folds(dataset, corpora, start.lineage)
@@ -71,13 +84,13 @@ def train(
         def submit_final(strategy: str) -> tuple[Trainer, Future[list[Population]]]:
             """Train on all wearers."""
             training = [split.training for split in splits]
-            trainer = Trainer(start, strategy, training, backgrounds, seed)
+            trainer = Trainer(start, strategy, training, backgrounds, seed, features)
             return trainer, pool.submit(trainer.fit, steps, after_step, adaptation)
 
         def submit_fold(strategy: str, held_out: list[str]) -> Future[HeldOutByOutput]:
             """Train without the `held_out` wearers, then embed them."""
             training = [corpus.without(held_out) for corpus in corpora]
-            trainer = Trainer(start, strategy, training, backgrounds, seed)
+            trainer = Trainer(start, strategy, training, backgrounds, seed, features)
             wearers = dataset.only(held_out)
             return pool.submit(trainer.validate, inner_steps, after_step, wearers, profile)
 
@@ -90,7 +103,7 @@ def train(
         errors: dict[str, float] = {}
         if start.source:
             errors = {name: held_out_error(by_output[0]) for name, by_output in held_out.items()}
-            strategy = min(errors, key=lambda name: errors[name])
+            strategy = _best_strategy(errors)
         final, fitting = started_early or submit_final(strategy)
         selections = _select_settings(recipe, held_out[strategy])
         populations = [
@@ -98,7 +111,7 @@ def train(
             for population, selection in zip(fitting.result(), selections, strict=True)
         ]
         samples = [
-            _samples(final.encoder, sampler, split.check, seed)
+            _samples(final, sampler, split.check, seed)
             for sampler, split in zip(final.samplers, splits, strict=True)
         ]
 
@@ -110,17 +123,33 @@ def train(
     record = RunRecord(
         recipe=recipe,
         seed=seed,
-        wearers=list(dataset.wearers),
+        wearers=list(given.wearers),
         layers=encoder.plan,
         encoder=final.shape,
         smoothing=selections[0].smoothing,
         profile=profile,
         outputs=outputs,
-        lineage=_lineage(dataset, start, strategy),
+        lineage=_lineage(given, start, strategy),
         strategy=strategy,
         strategy_errors=errors,
+        features_size=features.size if features else 0,
     )
-    return Run(record, encoder, populations, samples)
+    return Run(record, encoder, populations, samples, features.graph() if features else b"")
+
+
+def _features(recipe: Recipe, start: Start) -> Features | None:
+    """Return the fixed features, for the tasks on which they were found to help."""
+    has_classes = all(windower_for(view).has_lasting_classes for view in recipe.views())
+    return Features.of(recipe) if has_classes and start.module is None else None
+
+
+def _best_strategy(errors: dict[str, float]) -> str:
+    """The least of several noisy errors is too low, so a source must beat scratch clearly."""
+    handicapped = {
+        name: error if name == SCRATCH else error / (1 - LEAST_TRANSFER_GAIN)
+        for name, error in errors.items()
+    }
+    return min(handicapped, key=lambda name: (handicapped[name], name != SCRATCH))
 
 
 def _inner_folds(dataset: Dataset, corpora: Sequence[Corpus], source: Lineage) -> list[list[str]]:
@@ -130,8 +159,8 @@ def _inner_folds(dataset: Dataset, corpora: Sequence[Corpus], source: Lineage) -
         labelled &= set(np.unique(corpus.wearers).tolist())
     if len(labelled) < 2:
         raise RecordingError(
-            f"{len(labelled)} wearer has labelled windows. Validation holds wearers out, so "
-            "training needs two or more, each in a folder of their own"
+            "there is too little labelled signal to hold any out. Record each class twice, or for "
+            "several windows on end"
         )
     for wearer in sorted(dataset.wearers.keys() - labelled):
         log.warning("Wearer %s has no labelled window", wearer)
@@ -195,7 +224,7 @@ def _lineage(dataset: Dataset, start: Start, strategy: str) -> Lineage:
     return lineage
 
 
-def _samples(encoder: TrainableEncoder, sampler: Sampler, check: Corpus, seed: int) -> RunSamples:
+def _samples(trainer: Trainer, sampler: Sampler, check: Corpus, seed: int) -> RunSamples:
     """The check's windows also come augmented: near a class's edge is where int8 goes wrong."""
     plain = check.windows()
     most = max(MAX_SAMPLE_BYTES // plain[0].nbytes, FEWEST_SAMPLE_WINDOWS)
@@ -207,5 +236,5 @@ def _samples(encoder: TrainableEncoder, sampler: Sampler, check: Corpus, seed: i
         range_windows=range_windows,
         check_windows=check_windows,
         check_targets=np.concatenate([check.targets[:most], augmented_targets]),
-        check_embeddings=encoder.embed(check_windows),
+        check_embeddings=trainer.embed(check_windows),
     )

@@ -1,9 +1,12 @@
 """Train one encoder and fit its heads."""
 
-import functools
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from wearlet_calibrate.population import Population
+from wearlet_edge.model.joined_encoder import open_features
+from wearlet_edge.signal.samples import Signal
 from wearlet_edge.signal.scale import SignalProfile
 from wearlet_export.data.corpus import Corpus
 from wearlet_export.data.dataset import Dataset
@@ -15,6 +18,7 @@ from wearlet_export.optimisation.losses import Task
 from wearlet_export.training.start import Start
 from wearlet_export.transfer.adaptation import DomainAdaptation
 from wearlet_export.transfer.strategies import HEAD, STRATEGIES
+from wearlet_export.untrained.features import Features
 
 # For each output, its held-out wearers.
 HeldOutByOutput = list[list[HeldOutWearer]]
@@ -34,12 +38,23 @@ class Trainer:
         corpora: Sequence[Corpus],
         backgrounds: Sequence[Corpus],
         seed: int,
+        features: Features | None = None,
     ) -> None:
         self.strategy = strategy
         self.samplers = [Sampler(corpus, seed) for corpus in corpora]
         self._backgrounds = [Sampler(corpus, seed) for corpus in backgrounds]
         self.encoder = start.new_encoder(self.samplers[0], strategy)
         self.shape = self.encoder.shape(corpora[0].recipe)
+        self._fixed = features and open_features(features.graph(), self.shape, features.size)
+
+    def embed(self, windows: Signal) -> Signal:
+        """Turn [window, time, channel] into [window, embedding], with any fixed features last."""
+        learnt = self.encoder.embed(windows)
+        return np.hstack([learnt, self._fixed.embed_each(windows)]) if self._fixed else learnt
+
+    def _embed_signal(self, signal: Signal) -> Signal:
+        learnt = self.encoder.embed_signal(signal, self.shape)
+        return np.hstack([learnt, self._fixed.embed(signal)]) if self._fixed else learnt
 
     def fit(
         self,
@@ -62,8 +77,9 @@ class Trainer:
         samplers_by_output = [[sampler] for sampler in self.samplers]
         if adaptation:
             samplers_by_output[0] += adaptation.pseudo_labelled()
+        features_size = self._fixed.shape.size if self._fixed else 0
         return [
-            fit_population(self.encoder.embed, samplers, self._backgrounds)
+            fit_population(self.embed, samplers, self._backgrounds, features_size=features_size)
             for samplers in samplers_by_output
         ]
 
@@ -72,8 +88,7 @@ class Trainer:
     ) -> HeldOutByOutput:
         """Fit, and then embed wearers who were not in the corpora."""
         populations = self.fit(steps, after_step)
-        embed = functools.partial(self.encoder.embed_signal, shape=self.shape)
         return [
-            hold_out(view, population, embed, profile)
+            hold_out(view, population, self._embed_signal, profile)
             for view, population in zip(held_out.views(), populations, strict=True)
         ]

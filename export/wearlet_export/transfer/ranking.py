@@ -63,6 +63,9 @@ def rank(dataset: Dataset, sources: list[Pretrained]) -> list[Ranked]:
         embeddings = source.new_encoder(sampler).embed(windows)
         leep_score = None
         if source.population and source.population.classes:
-            leep_score = leep(source.population.head().apply(embeddings).scores, one_hot)
+            # Fixed features are of the source's own channels, so they are left at their means.
+            whole = np.tile(source.population.centre, (len(embeddings), 1))
+            whole[:, : embeddings.shape[1]] = embeddings
+            leep_score = leep(source.population.head().apply(whole).scores, one_hot)
         ranked.append(Ranked(source.name, h_score(embeddings, one_hot), leep_score))
     return sorted(ranked, key=lambda row: -row.h_score)
