@@ -29,6 +29,11 @@ async def main():
         await asyncio.Event().wait()
 asyncio.run(main())
 """
+WITHOUT_BOUTS = """
+from wearlet_edge.model.bouts.stage import BoutStage
+from wearlet_edge.service.bouts import BoutLog
+BoutStage.push = BoutLog.collect = lambda *arguments: None
+"""
 
 
 class Live(NamedTuple):

@@ -199,6 +199,24 @@ def taught_rows(folders):
     report("Live CPU, packaged and taught model", *map(median, zip(*rounds, strict=True)), "us")
 
 
+def bout_rows(folders):
+    """The peer's column has `serve` with its bouts switched off."""
+    folder = folders("short")
+    with_bouts = live.commands(folder, "")["serve without page"]
+
+    def without(source):
+        python, option, script, *arguments = with_bouts(source)
+        return [python, option, live.WITHOUT_BOUTS + script, *arguments]
+
+    rounds = [
+        [live.measure(folder, side, 1, prints=False).cpu_us for side in (without, with_bouts)]
+        for _ in range(7)
+    ]
+    report(
+        "Live CPU of serve, without and with bouts", *map(median, zip(*rounds, strict=True)), "us"
+    )
+
+
 def precision_rows(folders):
     variants = {v.name: v for v in wearlet.load(demo_data.MODEL).runtime.manifest.variants}
     tables = [table for wearer, table in demo_data.shoulder_tables() if wearer == demo_data.WEARER]
@@ -224,6 +242,7 @@ ROWS = {
     "day": day_rows,
     "commands": command_rows,
     "taught": taught_rows,
+    "bouts": bout_rows,
     "precision": precision_rows,
 }
 

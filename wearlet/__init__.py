@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from wearlet.workstation import train as train
     from wearlet_calibrate.errors import WearletError as WearletError
     from wearlet_edge.files.table import ReadOptions as ReadOptions
+    from wearlet_edge.model.bouts.bout import Bout as Bout
     from wearlet_edge.model.decisions import Decision as Decision
     from wearlet_edge.model.decisions import Decisions as Decisions
     from wearlet_edge.model.stream import Stream as Stream
@@ -61,6 +62,7 @@ _HOMES = {
     ),
     "wearlet_calibrate.errors": ("WearletError",),
     "wearlet_edge.files.table": ("ReadOptions",),
+    "wearlet_edge.model.bouts.bout": ("Bout",),
     "wearlet_edge.model.decisions": ("Decision", "Decisions"),
     "wearlet_edge.model.stream": ("Stream",),
     "wearlet_edge.recipe": ("Recipe", "load_recipe"),

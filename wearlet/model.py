@@ -14,11 +14,13 @@ from numpy.typing import ArrayLike
 from wearlet_calibrate.drift import DRIFT_ADVICE
 from wearlet_calibrate.head import Head
 from wearlet_edge.errors import RecordingError
+from wearlet_edge.model.bouts.bout import Bout
+from wearlet_edge.model.bouts.stage import BoutStage
 from wearlet_edge.model.bundle import Bundle, read_bundle
 from wearlet_edge.model.decider import NamedHead
 from wearlet_edge.model.decisions import Decision, Decisions
 from wearlet_edge.model.explain import Explainer, Explanation
-from wearlet_edge.model.pipeline import RECENT_S, Pipeline
+from wearlet_edge.model.pipeline import RECENT_S, BoutSink, Pipeline
 from wearlet_edge.model.runtime import Runtime
 from wearlet_edge.model.stream import Stream
 from wearlet_edge.model.variants import stored_default
@@ -120,9 +122,20 @@ class Model:
             log.warning(message, wearer, self.recipe.name)
         return heads
 
-    def stream(self, wearer: str | None = None) -> Stream:
-        """Return a stream to push samples into, for a transport of your own."""
-        return Stream(self.runtime, self._heads(wearer))
+    def stream(self, wearer: str | None = None, *, bouts: bool = False) -> Stream:
+        """Return a stream to push samples into, for a transport of your own.
+
+        With `bouts`, it also has `ended_bouts` and `current_bout`.
+        """
+        return Stream(
+            self.runtime, self._heads(wearer), self._bout_stage(wearer) if bouts else None
+        )
+
+    def _bout_stage(self, wearer: str | None) -> BoutStage:
+        if self.recipe.output != "class":
+            raise RecordingError("this model estimates a value, so it has no bouts")
+        settings = None if wearer is None else self.personaliser(wearer).bout_settings()
+        return self.runtime.bout_stage(settings)
 
     def decide(self, samples: ArrayLike, wearer: str | None = None) -> Decisions:
         """Decide a whole recording that is in memory, on every core.
@@ -150,20 +163,54 @@ class Model:
         A live batch is first offered to `at_once` on the sensors' thread, which spares a wake-up.
         That must never block, and returns whether it took the batch.
         """
+        opened, pipeline = self._opened(source, wearer)
+        return self._to_the_end(opened, pipeline, opened.process(pipeline, at_once))
 
+    def bouts(self, source: Input, wearer: str | None = None) -> Iterator[Bout]:
+        """Give each set, gesture or stretch of a class as it ends, with its repetitions.
+
+        When Ctrl-C stops a sensor, the bout under way is given first.
+        """
+        stage = self._bout_stage(wearer)
+        opened, pipeline = self._opened(source, wearer, stage)
+        return self._bouts_to_the_end(opened, pipeline, stage)
+
+    def _opened(
+        self, source: Input, wearer: str | None, bouts: BoutStage | None = None
+    ) -> tuple[SignalSource, Pipeline]:
         def warn_of_drift() -> None:
             log.warning("The signal has drifted from %s's calibration. %s", wearer, DRIFT_ADVICE)
 
         heads = self._heads(wearer)
         opened = _described(source).open(self.recipe, self._own_sensors(wearer))
-        pipeline = Pipeline(self.runtime, heads, opened, warn_of_drift if wearer else None)
-        return self._to_the_end(opened, pipeline, opened.process(pipeline, at_once))
+        # Between sets, it is ordinary for most decisions to be unsure.
+        on_drift = warn_of_drift if wearer and not bouts else None
+        return opened, Pipeline(self.runtime, heads, opened, on_drift, bouts=bouts)
+
+    def _bouts_to_the_end(
+        self, source: SignalSource, pipeline: Pipeline, stage: BoutStage
+    ) -> Iterator[Bout]:
+        sink = BoutSink(pipeline, stage)
+        try:
+            for batch in source.process(sink):
+                yield from batch
+        except KeyboardInterrupt:
+            if source.is_live:
+                stage.finish()
+                yield from sink.feed([])
+            raise
+        pipeline.finish()
+        yield from sink.feed([])
+        self._report(source, pipeline)
 
     def _to_the_end(
         self, source: SignalSource, pipeline: Pipeline, batches: Iterator[Sequence[Decision]]
     ) -> Iterator[Sequence[Decision]]:
         yield from batches
         yield pipeline.finish()
+        self._report(source, pipeline)
+
+    def _report(self, source: SignalSource, pipeline: Pipeline) -> None:
         findings = "; ".join(source.report.findings())
         if not pipeline.decided:
             problem = (

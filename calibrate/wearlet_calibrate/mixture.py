@@ -236,6 +236,20 @@ def _precision(population: Population, points: Sequence[Floats], shown_share: fl
     return np.asarray(np.linalg.inv(covariance) * 2 / _neighbour_distance(population))
 
 
+def _leads(mixture: Mixture, index: int, points: Floats, insisted: list[int]) -> Floats:
+    """Return by how much a take is to beat each component.
+
+    The full lead would swallow another insisted take that is near, but shows other signal.
+    """
+    centre, others = mixture.centres[index][None], mixture.centres[insisted]
+    scores = (with_one(centre) @ mixture.weights_for(mixture.centres))[0]
+    is_apart = squared_distances(centre, others)[0] > points.var(axis=0).sum()
+    leads = np.full(len(scores), LEARNT_LEAD)
+    gentle = np.minimum((scores[index] - scores[insisted]) / 4, LEARNT_LEAD)
+    leads[insisted] = np.where(is_apart, gentle, LEARNT_LEAD)
+    return leads
+
+
 def _favouring_insisted(mixture: Mixture, takes: Sequence[Take]) -> Mixture:
     """Raise each insisted take's bias until it is learnt. Of two that disagree, the later wins."""
     insisted = [index for index, take in enumerate(takes) if take.insisted]
@@ -253,6 +267,7 @@ def _favouring_insisted(mixture: Mixture, takes: Sequence[Take]) -> Mixture:
         scores = own_share * own_scores + (1 - own_share) * shared_scores
         is_rival = mixture.owners != mixture.owners[index]
         if is_rival.any():
-            shortfall = scores[:, is_rival].max(axis=1) + LEARNT_LEAD - scores[:, index]
+            leads = _leads(mixture, index, points, insisted)
+            shortfall = (scores + leads)[:, is_rival].max(axis=1) - scores[:, index]
             biases[index] = max(np.quantile(shortfall / own_share[:, 0], LEARNT_SHARE), 0)
     return replace(mixture, biases=biases)

@@ -50,6 +50,13 @@ class Training(Struct, frozen=True, forbid_unknown_fields=True):
     statistics_weight: Annotated[float, Meta(ge=0, le=100)] = 2.0
 
 
+class Bouts(Struct, frozen=True, forbid_unknown_fields=True):
+    """The recipe's `[bouts]` table. What it leaves out follows from each class's labelled signal."""
+
+    shortest_s: Annotated[float, Meta(ge=0, le=600)] | None = None
+    longest_pause_s: Annotated[float, Meta(ge=0, le=600)] | None = None
+
+
 class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     """What a model listens to and what it decides. docs/recipes.md describes each key.
 
@@ -74,6 +81,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     sensitivity: dict[str, Share] = {}
     training: Training = field(default_factory=Training)
     unsure_share: Annotated[float, Meta(ge=0, le=0.5)] | None = None
+    bouts: Bouts = field(default_factory=Bouts)
 
     def __post_init__(self) -> None:
         if self.outputs:

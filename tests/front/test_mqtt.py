@@ -18,7 +18,7 @@ def source(swinging):
 
 
 def entry_of(retained, wearer):
-    entries = [json.loads(text) for topic, text in retained.items() if topic.endswith("/config")]
+    entries = [json.loads(text) for topic, text in retained.items() if "/sensor/" in topic]
     return next(entry for entry in entries if entry["device"]["name"] == f"wearlet {wearer}")
 
 

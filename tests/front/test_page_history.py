@@ -12,6 +12,7 @@ import wearlet
 from tests.helpers import wait_until, write_csv
 from tests.rigs.serving import call, serving_here
 from wearlet_edge.errors import WearerError
+from wearlet_edge.model.bouts.bout import Bout
 from wearlet_edge.model.decisions import Decision
 from wearlet_edge.service import storage
 from wearlet_edge.wearers import history, journal
@@ -38,6 +39,7 @@ def a_long_day(page, swinging):
     for label, start_s, seconds in [("row", 0, 91), ("squat", 20_000, 1), ("lift", 43_200, 149)]:
         times_s = [MORNING_S + start_s + second for second in range(seconds + 1)]
         own.add_decisions(Decision(time_s, label, 1.0, "ok") for time_s in times_s)
+        own.add_bout(Bout(times_s[0], times_s[-1], label, 1.0))
     own.write()
     with serving_here({"ann": wearlet.Source(swinging)}) as links:
         page.goto(links["ann"] + "#history")
@@ -58,8 +60,8 @@ def downloaded_rows(page, name):
 
 def test_the_screen_and_the_downloads_all_hold_what_is_not_stored_yet(page, finished):
     page.goto(finished + "#history")
-    expect(page.locator(".lane")).to_have_text(["pendulum17 s"])
-    assert round(sum(float(row["seconds"]) for row in downloaded_rows(page, "Bouts"))) == 17
+    expect(page.locator(".lane")).to_have_text(["pendulum20 s"])
+    assert round(sum(float(row["seconds"]) for row in downloaded_rows(page, "Bouts"))) == 20
     with zipfile.ZipFile(downloaded(page, "Export my data")) as zipped:
         assert zipped.read("decisions.csv").count(b",pendulum,") == 55
 

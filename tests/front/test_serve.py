@@ -25,7 +25,6 @@ from wearlet.demo_data import MODEL
 from wearlet_edge.model.bundle import read_bundle
 from wearlet_edge.model.decisions import Decision
 from wearlet_edge.sensors.config import Layout, SensorConfig
-from wearlet_edge.wearers.bouts import bouts
 from wearlet_edge.wearers.journal import decision_columns, decision_from_columns
 
 
@@ -103,15 +102,6 @@ def test_a_file_is_served_whole_with_its_signal_when_asked(model, session_files,
     (tmp_path / "kept.csv").write_text(cli("wearer", "history", "ann", "--kind", "signal").stdout)
     assert [decision.label for decision in model.run(tmp_path / "kept.csv")] == expected
     assert sum(int(row["decisions"]) for row in history("ann", "bouts")) == len(expected)
-
-
-def test_bouts_end_at_a_change_and_at_a_gap():
-    made = [
-        Decision(t, label, 1.0, "ok")
-        for t, label in [(1, "a"), (2, "a"), (3, "b"), (4, "b"), (60, "b"), (61, "b")]
-    ]
-    found = [(bout.start_s, bout.end_s, bout.label, bout.decisions) for bout in bouts(made)]
-    assert found == [(1, 2, "a", 2), (2, 4, "b", 2), (60, 61, "b", 2)]
 
 
 def test_a_decision_with_several_outputs_comes_back_from_its_columns():

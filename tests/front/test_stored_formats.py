@@ -5,13 +5,14 @@ import gzip
 import json
 import shutil
 import ssl
+from collections import Counter
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 
 import wearlet
 from tests.helpers import FROZEN
-from tests.rigs.serving import serving
+from tests.rigs.serving import history, serving
 from wearlet_edge.fleet.keys import read_key
 
 EXPECTED = json.loads(gzip.decompress((FROZEN / "expected.json.gz").read_bytes()))
@@ -126,3 +127,14 @@ def test_a_coordinators_fleet_key_admits_more_gateways(tmp_path):
 def test_a_saved_benchmark_can_be_compared():
     figures = wearlet.compare_benches(FROZEN / "bench.json", FROZEN / "bench.json")
     assert {figure["ratio"] for figure in figures.values()} == {1}
+
+
+@pytest.mark.parametrize("wearer", ["ann", "bo"])
+def test_the_database_gets_bouts_without_counts_from_its_decisions(frozen_database, wearer):
+    decisions, bouts = history(wearer), history(wearer, "bouts")
+    assert sum(int(row["decisions"]) for row in bouts) == len(decisions)
+    assert {row["repetitions"] for row in bouts} <= {""}
+    decided = Counter(row["label"] for row in decisions if row["status"] == "ok")
+    for label, count in decided.items():
+        spanned = sum(int(row["decisions"]) for row in bouts if row["label"] == (label or "value"))
+        assert spanned == pytest.approx(count, abs=12)

@@ -110,6 +110,24 @@ def _echo_results(by_wearer: dict[str, tuple[_Shares, _Shares]]) -> None:
     echo_table(rows)
 
 
+def _echo_workout(model: "wearlet.Model", folder: Path, wearer: str) -> None:
+    path = folder / "workout.csv"
+    done = demo_data.write_workout(path, wearer, from_s=0)
+    click.echo(
+        f"\nWearer {wearer}'s whole workout, with everyday movement between the sets. They did "
+        f"{len(done.labels)} sets\nof {demo_data.REPETITIONS}, and the calibrated model found these:"
+    )
+    by_label: dict[str, list[wearlet.Bout]] = {}
+    for bout in model.bouts(path, wearer):
+        by_label.setdefault(bout.label, []).append(bout)
+    rows = [("exercise", "sets", "repetitions", "a minute")]
+    for label, bouts in by_label.items():
+        counts = " + ".join(str(bout.repetitions or "?") for bout in bouts)
+        paces = ", ".join(f"{bout.pace:.0f}" for bout in bouts if bout.pace)
+        rows.append((label, str(len(bouts)), counts, paces))
+    echo_table(rows)
+
+
 def _can_open_browser() -> bool:
     if not sys.stdout.isatty():
         return False
@@ -181,10 +199,12 @@ def show_demo(train: bool, page: bool, port: int | None, as_json: bool) -> None:
             wearer: _calibrate_and_score(model, folder, wearer, wearer == shown)
             for wearer in demo_data.HELD_OUT
         }
-    before, after = (_Shares(*means) for means in np.mean(list(results.values()), axis=0).tolist())
-    if as_json:
-        figures = {f"{name}_before": share for name, share in before._asdict().items()}
-        figures |= {f"{name}_after": share for name, share in after._asdict().items()}
-        echo_json({"engine": model.engine, **figures})
-    else:
-        _echo_results(results | {"mean": (before, after)})
+        means = np.mean(list(results.values()), axis=0).tolist()
+        before, after = (_Shares(*own) for own in means)
+        if as_json:
+            figures = {f"{name}_before": share for name, share in before._asdict().items()}
+            figures |= {f"{name}_after": share for name, share in after._asdict().items()}
+            echo_json({"engine": model.engine, **figures})
+        else:
+            _echo_results(results | {"mean": (before, after)})
+            _echo_workout(model, folder, demo_data.HELD_OUT[0])

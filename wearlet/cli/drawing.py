@@ -43,7 +43,9 @@ def label_line(labels: Intervals, marks: dict[str, str], start_s: float, end_s: 
     line = np.full(WIDTH, " ")
     edges_s = time_edges(start_s, end_s, WIDTH)
     middles_s = (edges_s[1:] + edges_s[:-1]) / 2
-    for own_start_s, own_end_s, label in zip(*labels, strict=True):
+    for own_start_s, own_end_s, label in zip(
+        labels.start_s, labels.end_s, labels.labels, strict=True
+    ):
         line[(own_start_s <= middles_s) & (middles_s < own_end_s)] = marks.get(
             label.casefold(), "?"
         )

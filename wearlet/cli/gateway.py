@@ -1,6 +1,7 @@
 """Commands that run a model on the gateway."""
 
 import dataclasses
+import json
 import sys
 from pathlib import Path
 
@@ -17,22 +18,32 @@ from wearlet.cli.common import (
     refuse_unused,
     source_options,
 )
-from wearlet.cli.terminal import TerminalGuide, decision_writer, prompt_printer
+from wearlet.cli.terminal import TerminalGuide, bout_line, decision_writer, prompt_printer
 
 
 @click.command()
 @model_argument
 @source_options()
 @click.option("--wearer", metavar="NAME", help="Use this wearer's calibration.")
+@click.option("--bouts", is_flag=True, help="Print each set or gesture as it ends, with its count.")
 @engine_option
 @json_option
 def run(
-    model: Path, source: "wearlet.Source", wearer: str | None, engine: str | None, as_json: bool
+    model: Path,
+    source: "wearlet.Source",
+    wearer: str | None,
+    bouts: bool,
+    engine: str | None,
+    as_json: bool,
 ) -> None:
-    """Print a decision for each window of a file or a sensor."""
+    """Print a decision for each window of a file or a sensor, or its bouts."""
     loaded = wearlet.load(model, engine)
     write = decision_writer(loaded.recipe, as_json)
     try:
+        if bouts:
+            for bout in loaded.bouts(source, wearer):
+                click.echo(json.dumps(bout.as_dict()) if as_json else bout_line(bout))
+            return
         for batch in loaded.run_in_batches(source, wearer, at_once=prompt_printer(write)):
             sys.stdout.write(write(batch))
             sys.stdout.flush()

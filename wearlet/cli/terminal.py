@@ -53,6 +53,14 @@ def decision_writer(recipe: "wearlet.Recipe", as_json: bool) -> Writer:
     return lambda decisions: "".join(map(line_of, decisions))
 
 
+def bout_line(bout: "wearlet.Bout") -> str:
+    """Return a bout as a line of text."""
+    line = f"{bout.start:10.1f} to {bout.end:<10.1f} {bout.label:<22} {bout.confidence:4.0%}"
+    if bout.repetitions and bout.pace:
+        line += f"  {bout.repetitions} repetitions, {bout.pace:.0f} a minute"
+    return line
+
+
 def prompt_printer(write: Writer) -> Callable[[Sequence["wearlet.Decision"]], bool] | None:
     """Return what prints a few decisions, unless that would have to wait for the reader."""
     if sys.platform != "linux" or not sys.__stdout__ or sys.stdout is not sys.__stdout__:

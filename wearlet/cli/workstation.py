@@ -188,6 +188,20 @@ def evaluate(
     click.echo(f"Wrote {out / 'report.html'}")
 
 
+def _echo_bouts(figures: dict[str, Any]) -> None:
+    if figures["found"] is None:
+        return
+    line = (
+        f"Bouts before calibration: {figures['found']:.0%} of {figures['sets']} found, "
+        f"{figures['false_per_hour']:.1f} false an hour"
+    )
+    if figures["start_delay_s"] is not None:
+        line += f", {figures['start_delay_s']:.1f} s after their start"
+    if figures["counted_sets"]:
+        line += f"; {figures['count_within_one']:.0%} counted within one"
+    click.echo(f"{line}.")
+
+
 def _echo_summary(results: dict[str, Any]) -> None:
     headline = results["headline"]
     further = ["misled", "accuracy"] if headline == "delivered" else []
@@ -197,6 +211,8 @@ def _echo_summary(results: dict[str, Any]) -> None:
         means = [f"{metrics[key]['mean']:.3f}" for key in further]
         rows.append((name.replace("_", " "), mean, f"{low} to {high}", *means))
     echo_table(rows)
+    if bouts := results["bouts"].get("population"):
+        _echo_bouts(bouts)
     if results["one_person"]:
         click.echo(ONE_PERSON)
     elif same := sum(bool(row["split"]["same_recording"]) for row in results["wearers"].values()):

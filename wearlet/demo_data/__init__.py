@@ -33,6 +33,8 @@ FLEET_START = ("1", "2")  # trained its starting model
 FLEET_GATEWAYS = ("3", "4", "5", "6")  # have a gateway each
 FLEET_HELD_OUT = ("7", "8")  # are the coordinator's data
 FLEET_SCORED = ("9", "10")  # are only scored
+# Each recording is one set of so many, as its publisher says.
+REPETITIONS = 20
 # The gap that `write_session` leaves between recordings.
 PAUSE_S = 2.0
 WORKOUT_PAUSE_S = 12.0

@@ -12,12 +12,13 @@ from wearlet_edge.files.text_file import TextFile
 from wearlet_edge.files.text_input import TextInput
 from wearlet_edge.files.timestamps import seconds_per_unit
 from wearlet_edge.names import canonical, find_first
-from wearlet_edge.signal.labels import Intervals
+from wearlet_edge.signal.labels import Intervals, clean_label
 from wearlet_edge.signal.outages import UNIX_TIME_S
 
 _START_NAMES = ("start", "starts", "starttime", "onset", "begin", "from")
 _END_NAMES = ("end", "ends", "endtime", "stop", "offset", "to", "duration")
 _LABEL_NAMES = ("label", "class", "activity", "annotation", "description", "value")
+_COUNT_NAMES = ("repetitions", "reps")
 _DEFAULT_HEADER = [Column("start", None), Column("end", None), Column("label", None)]
 # Hand-written intervals often overlap by a rounding error.
 OVERLAP_TOLERANCE_S = 0.1
@@ -64,15 +65,31 @@ def read_intervals(text: TextInput, options: ReadOptions) -> list[Intervals]:
         except ValueError as error:
             raise file.bad_cell_error(str(error), lines) from None
     labels = [row[label_column] for _, _, row in rows]
+    count_column = find_first([canonical(column.name) for column in header], _COUNT_NAMES)
+    counts = []
+    if count_column is not None:
+        counts = [_count(row[count_column], f"{path}, line {line}") for _, line, row in rows]
     line_numbers = [line_number for _, line_number, _ in rows]
 
     start_s, end_s = np.array(spans_s).T
     if canonical(header[end_column].name) == "duration":
         end_s = start_s + end_s
-    intervals = _checked_and_sorted(path, Intervals(start_s, end_s, labels), line_numbers)
+    intervals = _checked_and_sorted(path, Intervals(start_s, end_s, labels, counts), line_numbers)
     if not is_ambiguous:
         return [intervals]
-    return [intervals, Intervals(60 * intervals.start_s, 60 * intervals.end_s, intervals.labels)]
+    return [
+        intervals,
+        intervals._replace(start_s=60 * intervals.start_s, end_s=60 * intervals.end_s),
+    ]
+
+
+def _count(cell: str, where: str) -> int | None:
+    text = "" if cell == "-" else clean_label(cell)
+    if text and not text.isdecimal():
+        raise RecordingError(
+            f"{where}: the repetitions must be a whole number or empty, not '{text}'"
+        )
+    return int(text) if text else None
 
 
 def _find_columns(path: str, header: list[Column], label_column: str) -> list[int]:
@@ -91,7 +108,7 @@ def _find_columns(path: str, header: list[Column], label_column: str) -> list[in
 
 
 def _checked_and_sorted(path: str, intervals: Intervals, line_numbers: list[int]) -> Intervals:
-    start_s, end_s, labels = intervals
+    start_s, end_s, labels, counts = intervals
     in_order = end_s >= start_s  # false for a missing time too
     if not in_order.all():
         line_number = line_numbers[np.flatnonzero(~in_order)[0]]
@@ -106,7 +123,10 @@ def _checked_and_sorted(path: str, intervals: Intervals, line_numbers: list[int]
                 f"{path}: the intervals in lines {line_numbers[earlier]} and "
                 f"{line_numbers[later]} overlap"
             )
-    return Intervals(start_s[order], end_s[order], [labels[index] for index in order])
+    sorted_counts = [counts[index] for index in order] if counts else []
+    return Intervals(
+        start_s[order], end_s[order], [labels[index] for index in order], sorted_counts
+    )
 
 
 def placed(readings: Sequence[Intervals], name: str, start_s: float, end_s: float) -> Intervals:
@@ -135,5 +155,7 @@ def placed(readings: Sequence[Intervals], name: str, start_s: float, end_s: floa
 def _on_recording_clock(intervals: Intervals, start_s: float) -> Intervals:
     """Against a recording in Unix time, small times count from its start at `start_s`."""
     if intervals.end_s.max() < UNIX_TIME_S < start_s:
-        return Intervals(intervals.start_s + start_s, intervals.end_s + start_s, intervals.labels)
+        return intervals._replace(
+            start_s=intervals.start_s + start_s, end_s=intervals.end_s + start_s
+        )
     return intervals

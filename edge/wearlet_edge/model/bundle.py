@@ -16,6 +16,7 @@ from wearlet_calibrate.population import Population
 from wearlet_edge.atomic import write_atomically
 from wearlet_edge.digests import digest
 from wearlet_edge.errors import BundleError
+from wearlet_edge.model.bouts.settings import BoutSettings
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.scale import SignalProfile
 
@@ -118,11 +119,12 @@ class Variant(Struct, frozen=True):
 
 
 class Output(Struct, frozen=True):
-    """One thing that the model decides. `scores` come from held-out wearers."""
+    """One thing that the model decides. `scores` come from held-out wearers; `bouts` by class."""
 
     name: str
     classes: list[str]
     scores: dict[str, float]
+    bouts: dict[str, BoutSettings] = {}
 
 
 class Manifest(Struct, frozen=True):

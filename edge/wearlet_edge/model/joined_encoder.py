@@ -37,7 +37,7 @@ class JoinedEncoder(Encoder):
 class _JoinedFollower(Follower):
     def __init__(self, encoder: JoinedEncoder) -> None:
         super().__init__(encoder)
-        self._learnt, self._fixed = encoder.learnt.follower(), encoder.fixed
+        self._learnt, self._fixed = encoder.learnt.follower(), encoder.fixed.follower()
 
     def embed(self, signal: Signal) -> Signal:
         return np.hstack([self._learnt.embed(signal), self._fixed.embed(signal)])

@@ -4,16 +4,19 @@ import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from wearlet_calibrate.drift import DriftWatch
+from wearlet_edge.model.bouts.bout import Bout
+from wearlet_edge.model.bouts.stage import BoutStage
 from wearlet_edge.model.decider import Decider, NamedHead
 from wearlet_edge.model.decisions import Decision, Decisions
 from wearlet_edge.model.listening import EmbeddingQueue
 from wearlet_edge.model.runtime import Runtime
 from wearlet_edge.signal.labels import Segment
-from wearlet_edge.signal.samples import Block, Origin, Signal
+from wearlet_edge.signal.samples import Block, Origin, Signal, Times
 from wearlet_edge.signal.scale import ScaleWatch
 from wearlet_edge.signal.windows import WindowBatch, WindowCutter
 
@@ -55,6 +58,14 @@ class RecentSignal:
         return Segment.unlabelled(self._start_s + first / self._recipe.rate_hz, values)
 
 
+class _Held(NamedTuple):
+    """Decisions that are not given out yet, with their times at the source and their signal."""
+
+    decisions: Decisions
+    source_s: Times
+    signal: Signal
+
+
 class Pipeline:
     """Joins a windower, an encoder and a head for each output, for one stream of signal.
 
@@ -67,6 +78,7 @@ class Pipeline:
         origin: Where the signal comes from.
         on_drift: Is called when most decisions have been unsure for a while.
         heard: Is given the embeddings, for learning on.
+        bouts: Is given the decisions, and makes bouts of them.
 
     Attributes:
         decided: How many decisions it has given.
@@ -80,7 +92,9 @@ class Pipeline:
         origin: Origin,
         on_drift: Callable[[], None] | None = None,
         heard: EmbeddingQueue | None = None,
+        bouts: BoutStage | None = None,
     ) -> None:
+        self._bouts = bouts
         self.decided = 0
         self.faults: dict[str, str] = {}
         self._heard = heard
@@ -88,7 +102,7 @@ class Pipeline:
         self._follower = runtime.encoder.follower()
         self._decider = Decider.of(runtime.manifest, outputs)
         self._scale = ScaleWatch(runtime.recipe, origin.name, runtime.manifest.profile)
-        self._held: list[Decisions] = []
+        self._held: list[_Held] = []
         self._cutter: WindowCutter | None = None
         self._recent = RecentSignal(runtime, 0.0)
         self._on_drift = on_drift
@@ -130,7 +144,10 @@ class Pipeline:
         """
         self._end_run()
         self._scale.finish()
-        return self._release()
+        decisions = self._release()
+        if self._bouts:
+            self._bouts.finish()
+        return decisions
 
     def decide_whole(self, values: Signal) -> Decisions:
         """As `feed` and `finish` for one unbroken signal from time 0, but give arrays."""
@@ -139,7 +156,7 @@ class Pipeline:
         self._scale.finish()
         no_embeddings = np.empty((0, self._runtime.encoder.shape.size), np.float32)
         none = self._decider.decide(np.empty(0), no_embeddings, np.empty(0, bool))
-        return Decisions.joined([none, *self._held])
+        return Decisions.joined([none, *(held.decisions for held in self._held)])
 
     def missing_s(self) -> float:
         """Return about how much more signal the next decision needs."""
@@ -148,6 +165,13 @@ class Pipeline:
     def recent(self) -> Segment:
         """Return up to RECENT_S of signal since the last gap, on the source's own clock."""
         return self._recent.segment()
+
+    def recent_between(self, start_s: float, end_s: float) -> Signal:
+        """Return what the recent signal has between two times that users see."""
+        recent, rate_hz = self.recent(), self._runtime.recipe.rate_hz
+        first_s = self._origin.shown_s(recent.start_s)
+        start, end = (max(round((own - first_s) * rate_hz), 0) for own in (start_s, end_s))
+        return recent.values[start:end].copy()
 
     def last(self, seconds: float) -> Signal:
         """Return the end of the recent signal as [time, channel]."""
@@ -180,17 +204,18 @@ class Pipeline:
             return
         self._report_faults(batch)
         time_s = batch.time_s + self._origin.shown_s(0.0)
-        for part, embeddings in self._embed(batch):
+        for part, signal, embeddings in self._embed(batch):
             bad = batch.faults.bad[part]
-            self._held.append(self._decider.decide(time_s[part], embeddings, bad))
+            decisions = self._decider.decide(time_s[part], embeddings, bad)
+            self._held.append(_Held(decisions, batch.time_s[part], signal))
             if self._heard:
                 self._heard.add(embeddings, bad)
 
-    def _embed(self, batch: WindowBatch) -> Iterator[tuple[slice, Signal]]:
-        """Give the batch's windows in one or more parts, each with its [window, size]."""
+    def _embed(self, batch: WindowBatch) -> Iterator[tuple[slice, Signal, Signal]]:
+        """Give the batch's windows in one or more parts, each with its signal and [window, size]."""
         count = len(batch.time_s)
         if count < PARALLEL_PARTS * PART_WINDOWS:
-            yield slice(count), self._follower.embed(batch.signal)
+            yield slice(count), batch.signal, self._follower.embed(batch.signal)
             return
         from concurrent.futures import ThreadPoolExecutor
 
@@ -204,7 +229,8 @@ class Pipeline:
         self._follower.restart()
         # BLAS's own threads would spin on the cores that ours need.
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(os.cpu_count()) as pool:
-            yield from zip(parts, pool.map(self._runtime.encoder.embed, signals), strict=True)
+            embedded = pool.map(self._runtime.encoder.embed, signals)
+            yield from zip(parts, signals, embedded, strict=True)
 
     def _report_faults(self, batch: WindowBatch) -> None:
         reported = self._origin.report.faulty_channels
@@ -219,7 +245,13 @@ class Pipeline:
     def _release(self) -> list[Decision]:
         if self._scale.is_doubtful:
             return []
-        decisions = [decision for part in self._held for decision in part]
+        decisions: list[Decision] = []
+        for held in self._held:
+            own = list(held.decisions)
+            decisions += own
+            if self._bouts:
+                offset_s = self._origin.shown_s(0.0)
+                self._bouts.push(own, held.source_s.tolist(), held.signal, offset_s)
         self._held = []
         self.decided += len(decisions)
         if self._on_drift:
@@ -227,3 +259,19 @@ class Pipeline:
                 if decision.status != "bad_signal" and self._drift.update(decision.status != "ok"):
                     self._on_drift()
         return decisions
+
+
+class BoutSink(NamedTuple):
+    """Gives a source's caller the bouts of a pipeline's stage, in place of its decisions."""
+
+    pipeline: Pipeline
+    stage: BoutStage
+
+    def feed(self, blocks: Sequence[Block]) -> list[Bout]:
+        """Take the next blocks, and return the bouts of a class that have ended."""
+        self.pipeline.feed(blocks)
+        return [bout for bout in self.stage.take_ended() if bout.is_class]
+
+    def missing_s(self) -> float:
+        """Return about how much more signal the next decision needs."""
+        return self.pipeline.missing_s()

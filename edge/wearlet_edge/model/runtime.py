@@ -1,11 +1,14 @@
 """A bundle, ready to run on one engine."""
 
 import copy
+from collections.abc import Mapping
 
 import msgspec
 import numpy as np
 
 from wearlet_edge.digests import digest
+from wearlet_edge.model.bouts.settings import BoutSettings
+from wearlet_edge.model.bouts.stage import BoutStage
 from wearlet_edge.model.bundle import FEATURES_FILE, Bundle
 from wearlet_edge.model.decider import NamedHead
 from wearlet_edge.model.embedded import Embedded
@@ -30,6 +33,7 @@ class Runtime:
     Attributes:
         recipe: The recipe as that output sees it.
         head: That output's head for a wearer of whom nothing is known.
+        bout_settings: What makes a bout of each of its classes, if that was measured.
         key: Changes with the encoder or the population, since a personal head holds for no other.
         can_learn_on: Whether its classes last, so that signal without labels shows them.
         learns_by_itself: Whether `serve` learns from that signal.
@@ -60,6 +64,7 @@ class Runtime:
         self.recipe = self.manifest.recipe.views()[output]
         self.windower = windower_for(self.recipe)
         self.population = self.bundle.populations[output]
+        self.bout_settings = self.manifest.outputs[output].bouts
         self.head = self.population.head()
         parameters, tuning = self.head.parameters, self.population.tuning
         self.key = digest(
@@ -76,6 +81,10 @@ class Runtime:
     def population_heads(self) -> list[NamedHead]:
         """Return each output's head for a wearer of whom nothing is known."""
         return [NamedHead(output.recipe.label_column, output.head) for output in self.outputs]
+
+    def bout_stage(self, settings: Mapping[str, BoutSettings] | None = None) -> BoutStage:
+        """Return what makes one stream's bouts, by a wearer's settings or else the model's."""
+        return BoutStage(self.recipe, self.manifest.smoothing, settings or self.bout_settings)
 
     def embed(self, segment: Segment, *, labelled_beats: bool = False) -> Embedded:
         """Cut a segment into windows and embed them. `labelled_beats` is as in `Windower.cut`."""

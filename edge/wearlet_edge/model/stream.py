@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wearlet_edge.errors import RecordingError
+from wearlet_edge.model.bouts.bout import Bout
+from wearlet_edge.model.bouts.stage import BoutStage
 from wearlet_edge.model.decider import NamedHead
 from wearlet_edge.model.decisions import Decision
 from wearlet_edge.model.pipeline import Pipeline
@@ -28,9 +30,12 @@ class Stream:
 
     name = "the samples"
 
-    def __init__(self, runtime: Runtime, outputs: Sequence[NamedHead]) -> None:
+    def __init__(
+        self, runtime: Runtime, outputs: Sequence[NamedHead], bouts: BoutStage | None = None
+    ) -> None:
         self.report = QualityReport()
-        self.pipeline = Pipeline(runtime, outputs, self)
+        self.pipeline = Pipeline(runtime, outputs, self, bouts=bouts)
+        self._bouts = bouts
         self._recipe = recipe = runtime.recipe
         channels = len(recipe.channels)
         self._path = SignalPath(
@@ -60,6 +65,19 @@ class Stream:
     def finish(self) -> list[Decision]:
         """End the signal, and return the decisions that were waiting for later samples."""
         return self.pipeline.feed(self._path.finish(0)) + self.pipeline.finish()
+
+    def ended_bouts(self) -> list[Bout]:
+        """Return the bouts that have ended since the last call. `finish` ends the last one."""
+        return [bout for bout in self._bout_stage().take_ended() if bout.is_class]
+
+    def current_bout(self) -> Bout | None:
+        """Return the bout that is under way, if any, with its repetitions so far."""
+        return self._bout_stage().current()
+
+    def _bout_stage(self) -> BoutStage:
+        if self._bouts is None:
+            raise RecordingError("this stream makes no bouts: open it with bouts=True")
+        return self._bouts
 
     def _timed_blocks(self, values: Signal, time_s: ArrayLike) -> list[Block]:
         times_s = np.array(time_s, np.float64, ndmin=1)

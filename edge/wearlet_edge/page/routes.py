@@ -6,27 +6,29 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from datetime import tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from typing import Annotated, TypeVar
 from zoneinfo import ZoneInfo
 
 import msgspec
 import numpy as np
 from aiohttp import web
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from wearlet_edge.errors import WearletError
 from wearlet_edge.model.explain import channel_importance
 from wearlet_edge.model.pipeline import RECENT_S
+from wearlet_edge.page.mending import mend
 from wearlet_edge.page.session import PageSession, event
 from wearlet_edge.signal.samples import Samples
 from wearlet_edge.sources.phone import PhoneSource
-from wearlet_edge.wearers.bouts import bouts, timeline
+from wearlet_edge.wearers.bout_rows import BoutRow
 from wearlet_edge.wearers.calibration import Calibration
 from wearlet_edge.wearers.erasing import forget
 from wearlet_edge.wearers.guided import PendingTakes
 from wearlet_edge.wearers.history import History, Kind
 from wearlet_edge.wearers.personal import Personaliser
+from wearlet_edge.wearers.timeline import day_totals, midnight_s, timeline
 from wearlet_edge.wearers.transfer import export_wearer
 
 MAX_VIEWERS = 64
@@ -34,6 +36,7 @@ HEARTBEAT_S = 1.0
 STALLED_S = 10.0
 LINK_COUNTERS = ("packets", "malformed", "lost_samples", "samples", "connections")
 DAY_S = 86_400
+MAX_LISTED_BOUTS = 200
 
 Handler = Callable[[web.Request, PageSession], Awaitable[web.StreamResponse]]
 T = TypeVar("T")
@@ -72,6 +75,12 @@ class _Undoing(Struct, forbid_unknown_fields=True):
     change: int | None = None
 
 
+class _Mending(Struct, forbid_unknown_fields=True):
+    id: Annotated[int, Meta(ge=0, le=2**53)]
+    label: str | UnsetType | None = UNSET
+    repetitions: Annotated[int, Meta(ge=1, le=1_000_000)] | UnsetType | None = UNSET
+
+
 class _Motion(Struct, forbid_unknown_fields=True):
     """A row is a time in seconds, acceleration in m/s² and rotation in degrees a second."""
 
@@ -87,6 +96,8 @@ class _Query(Struct):
     until: Moment = 1e11
     kind: Kind = "decisions"
     zone: str = "UTC"
+    last: date | None = None
+    days: Annotated[int, Meta(ge=1, le=366)] = 7
 
     def time_zone(self) -> tzinfo:
         try:
@@ -251,12 +262,48 @@ async def _history_of(page: PageSession, since_s: float, until_s: float) -> Hist
     return await page.work(lambda own: History(own.store, own.wearer, since_s, until_s, unstored))
 
 
-@_route("GET", "/api/history")
-async def _history(request: web.Request, page: PageSession) -> web.Response:
+async def _asked_bouts(request: web.Request, page: PageSession) -> list[BoutRow]:
     query = _query(request)
     since_s = time.time() - DAY_S if query.since is None else query.since
     history = await _history_of(page, since_s, query.until)
-    return web.json_response(await page.work(lambda _: timeline(list(bouts(history.decisions())))))
+    return await page.work(lambda _: history.bouts())
+
+
+@_route("GET", "/api/history")
+async def _history(request: web.Request, page: PageSession) -> web.Response:
+    bouts = [row.bout for row in await _asked_bouts(request, page)]
+    return web.json_response(await page.work(lambda _: timeline(bouts)))
+
+
+@_route("GET", "/api/bouts")
+async def _bouts(request: web.Request, page: PageSession) -> web.Response:
+    asked, journal = await _asked_bouts(request, page), page.wearer.journal
+    rows = [row for row in asked if row.bout.is_class and journal.has_ended(row.id)]
+    listed = [row.as_dict() for row in rows[-MAX_LISTED_BOUTS:]]
+    return web.json_response({"bouts": listed, "count": len(rows)})
+
+
+@_route("POST", "/api/bouts")
+async def _mend_bout(request: web.Request, page: PageSession) -> web.Response:
+    asked = await _body(request, _Mending)
+    row, learnt = await mend(page, asked.id, asked.label, asked.repetitions)
+    return web.json_response(row.as_dict() | {"learnt": learnt and asdict(learnt)})
+
+
+@_route("GET", "/api/days")
+async def _days(request: web.Request, page: PageSession) -> web.Response:
+    query = _query(request)
+    zone = query.time_zone()
+    last = query.last or datetime.now(zone).date()
+    if not 1900 < last.year < 9000:
+        raise WearletError(f"there is no history on {last}")
+    days = [last - timedelta(earlier) for earlier in reversed(range(query.days))]
+    # From a day earlier, so that a bout from before the first day is not cut to begin on it.
+    history = await _history_of(page, midnight_s(days[0], zone, -1), midnight_s(last, zone, 2))
+    totals = await page.work(
+        lambda _: day_totals([row.bout for row in history.bouts()], days, zone)
+    )
+    return web.json_response(totals)
 
 
 @_route("GET", "/api/history.csv")

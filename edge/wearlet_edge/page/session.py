@@ -148,7 +148,10 @@ class PageSession:
         """Return how things stand now. Its `revision` changes whenever `describe` would."""
         wearer, status = self.wearer, self.wearer.status()
         model_keys = f"{wearer.model.runtime.key[:8]}-{wearer.model.state[:8]}"
+        bout, last_bout = wearer.current_bout(), wearer.bouts.latest
         return {
+            "bout": bout and bout.as_dict(),
+            "last_bout": last_bout and last_bout.as_dict(),
             "decision": wearer.latest.as_dict() if wearer.latest else None,
             "current": self._has_current_decision(status),
             "links": [
@@ -195,7 +198,7 @@ class PageSession:
             with own.store.database.transaction(write=True):
                 self._check_enrolled(own)  # or else storing a take would enrol them again
                 result = job(own)
-            return result, PersonalModel.read(own)
+            return result, PersonalModel.read(own, self.wearer.model)
 
         result, model = await self.work(change_and_read)
         if model.runtime is self.wearer.model.runtime:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from wearlet_edge.model.bouts.settings import BoutSettings
 from wearlet_edge.model.bundle import read_bundle
 from wearlet_edge.model.decider import NamedHead
 from wearlet_edge.model.runtime import Runtime
@@ -21,6 +22,7 @@ class PersonalModel(NamedTuple):
     state: str
     key: str
     heads: list[NamedHead]
+    bout_settings: dict[str, BoutSettings]
 
     @property
     def runtime(self) -> Runtime:
@@ -28,13 +30,19 @@ class PersonalModel(NamedTuple):
         return self.personaliser.runtime
 
     @classmethod
-    def read(cls, personaliser: Personaliser) -> "PersonalModel":
-        """Read the wearer's heads. Raises WearerError."""
+    def read(
+        cls, personaliser: Personaliser, earlier: "PersonalModel | None" = None
+    ) -> "PersonalModel":
+        """Read the wearer's heads, and reuse what still holds of `earlier`. Raises WearerError."""
         with personaliser.store.database.transaction():
             outputs = personaliser.for_each_output()
             state = "".join(own.state()[:16] for own in outputs)
             key = " ".join(own.head_key() for own in outputs)
-            return cls(personaliser, state, key, personaliser.heads())
+            if earlier and (earlier.runtime, earlier.state) == (personaliser.runtime, state):
+                bout_settings = earlier.bout_settings
+            else:
+                bout_settings = personaliser.bout_settings()
+            return cls(personaliser, state, key, personaliser.heads(), bout_settings)
 
 
 def _file_stamp(path: Path) -> object:

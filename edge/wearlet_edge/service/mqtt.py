@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 from wearlet_edge.digests import digest
 from wearlet_edge.errors import WearletError
+from wearlet_edge.model.bouts.bout import Bout
 from wearlet_edge.model.decisions import Decision
 from wearlet_edge.service.broker import BrokerConnection, tls_context
 from wearlet_edge.service.config import MqttConfig
@@ -26,6 +27,8 @@ MESSAGES_IN_FLIGHT = 100
 # A decision that has waited longer than this is history, and no longer what the wearer is doing.
 LIVE_S = 2.0
 MAX_LIVE_BATCHES = 256
+# During an outage so many bouts wait in memory. The wearer's history has them all.
+MAX_WAITING_BOUTS = 20_000
 
 log = logging.getLogger("wearlet")
 
@@ -58,8 +61,10 @@ class Publisher:
         # When each batch was decided, and for whom.
         self._live: deque[tuple[float, WearerSession, Sequence[Decision]]]
         self._live = deque(maxlen=MAX_LIVE_BATCHES)
+        self._bouts: deque[tuple[float, WearerSession, Bout]] = deque(maxlen=MAX_WAITING_BOUTS)
         for session in sessions:
             session.listeners.append(functools.partial(self._on_news, session))
+            session.bouts.listeners.append(functools.partial(self._on_bout, session))
         self._thread = threading.Thread(target=self._run, name="wearlet-mqtt", daemon=True)
         self._thread.start()
 
@@ -71,6 +76,10 @@ class Publisher:
         has_status_changed = not blocks
         if decisions or has_status_changed:
             self._wake.set()
+
+    def _on_bout(self, session: WearerSession, bout: Bout) -> None:
+        self._bouts.append((time.monotonic(), session, bout))
+        self._wake.set()
 
     def close(self, timeout_s: float) -> None:
         """Publish what is waiting, if the broker is there, and say goodbye."""
@@ -127,6 +136,7 @@ class Publisher:
             own.deliver(changed, retain=True)
             retained = wanted
             self._publish_live(own)
+            self._publish_bouts(own)
             published = sum(self._publish_decisions(own, session) for session in self._sessions)
             if is_closing and not published:
                 break
@@ -146,6 +156,17 @@ class Publisher:
                 topic = self._topics.of(session.name, "live")
                 for decision in decisions:
                     broker.send_now_or_never(topic, json.dumps(decision.as_dict()))
+
+    def _publish_bouts(self, broker: BrokerConnection) -> None:
+        while self._bouts:
+            ended_at_s, session, bout = self._bouts[0]
+            if not session.forgotten:
+                if time.monotonic() - ended_at_s < LIVE_S:
+                    event = json.dumps({"event_type": bout.label} | bout.as_dict())
+                    broker.send_now_or_never(self._topics.of(session.name, "event"), event)
+                topic = self._topics.of(session.name, "bout")
+                broker.deliver([(topic, json.dumps(bout.as_dict()))])
+            self._bouts.popleft()
 
     def _publish_decisions(self, broker: BrokerConnection, session: WearerSession) -> int:
         """Deliver the wearer's oldest unpublished decisions, and return how many there were."""
@@ -170,6 +191,6 @@ class Publisher:
             messages[topics.of(name, "availability")] = "online" if is_online else "offline"
             messages[topics.of(name, "problem")] = status.problem
             if discovery:
-                entry = topics.discovery_entry(name, session.model.runtime.recipe)
-                messages[topics.discovery(name)] = entry
+                recipe, classes = session.model.runtime.recipe, session.model.heads[0].head.classes
+                messages |= topics.discovery_entries(name, recipe, classes)
         return messages

@@ -13,11 +13,13 @@ from wearlet_calibrate.drift import DRIFT_ADVICE
 from wearlet_calibrate.head import Head
 from wearlet_edge.errors import PairingError, RecordingError, WearletError
 from wearlet_edge.files.writing import signal_header
+from wearlet_edge.model.bouts.bout import Bout
 from wearlet_edge.model.decisions import Decision
 from wearlet_edge.model.pipeline import RECENT_S, Pipeline
 from wearlet_edge.model.runtime import Runtime
 from wearlet_edge.sensors.bluetooth import Adapter
 from wearlet_edge.sensors.status import SourceStatus
+from wearlet_edge.service.bouts import BoutLog
 from wearlet_edge.service.learning import Learner
 from wearlet_edge.service.models import PersonalModel
 from wearlet_edge.signal.path import recipe_takes
@@ -31,6 +33,8 @@ from wearlet_edge.wearers.sensors import WearerSensors
 REFUSED_RETRY_S = 15.0
 # Pairing needs a person to mend it, and each failure makes BlueZ drop the link.
 PAIRING_RETRY_S = 300.0
+# A bout is ended without further signal once the sensor has been in trouble for so long.
+BOUT_PATIENCE_S = 20.0
 UPDATE_REFUSED = "refused; the old model goes on"
 
 log = logging.getLogger("wearlet")
@@ -68,6 +72,7 @@ class WearerSession:
 
     Attributes:
         source: Where the signal comes from now.
+        bouts: Notes their bouts.
         learner: Learns on from what the pipeline hears.
         listeners: Each is told of new signal, decisions and changes of status.
         latest: The latest decision, if there was one.
@@ -91,6 +96,7 @@ class WearerSession:
         self.served, self.name = served, served.name
         self.model, self.journal = model, journal
         self.listeners: list[Listener] = []
+        self.bouts = BoutLog(journal)
         self.latest: Decision | None = None
         self.latest_at_s = -math.inf
         self.decided = 0
@@ -113,9 +119,29 @@ class WearerSession:
         runtime, store = self.model.runtime, self.model.personaliser.store
         self.learner = Learner(runtime, store, self.name, enabled=self._learn_on)
         self.latest_batches = deque[DecidedBatch](maxlen=math.ceil(RECENT_S / runtime.recipe.hop_s))
+        self._bout_stage = runtime.bout_stage(self.model.bout_settings)
         self.pipeline = Pipeline(
-            runtime, self.model.heads, self.source, self._drift_listener(), self.learner.queue
+            runtime,
+            self.model.heads,
+            self.source,
+            self._drift_listener(),
+            self.learner.queue,
+            self._bout_stage,
         )
+
+    def current_bout(self) -> Bout | None:
+        """Return the bout under way, with its repetitions so far."""
+        return self.latest and self.bouts.current(self._bout_stage, self.latest.time)
+
+    def _end_bout(self) -> None:
+        if not self.forgotten:
+            self._bout_stage.finish()
+            self.bouts.collect(self.pipeline, self._bout_stage)
+
+    def _end_bout_if_silent(self, decided_before: int) -> None:
+        if self.decided == decided_before:
+            self._end_bout()
+            self._tell([], [])
 
     def _drift_listener(self) -> Callable[[], None] | None:
         if not self.model.state:
@@ -149,6 +175,7 @@ class WearerSession:
         old, self.model = self.model, model
         if model.state != old.state:
             self.pipeline.use(model.heads, self._drift_listener())
+            self._bout_stage.use(model.bout_settings)
             self.note("calibration", "taken up")
         elif model.key != old.key:
             self.pipeline.refine(model.heads)
@@ -168,6 +195,9 @@ class WearerSession:
             return
         if not self._refusal:
             self._proven = self._proven or self.model
+        self._end_bout()
+        if not is_same_signal:
+            self.bouts.forget_signal()
         self.model = model
         self.note("model", "taken up", str(self.served.model))
         if is_same_signal:
@@ -189,6 +219,8 @@ class WearerSession:
         self.forgotten, self.latest = True, None
         self.journal.discard()
         self.latest_batches.clear()
+        self.bouts.forget_signal()
+        self.bouts.latest = None
         self._must_reopen.set()
         self._tell([], [])
 
@@ -214,6 +246,7 @@ class WearerSession:
     def _deliver(self, blocks: Sequence[Block], decisions: list[Decision]) -> None:
         if decisions:
             self.journal.add_decisions(decisions)
+            self.bouts.collect(self.pipeline, self._bout_stage)
             self.latest, self.latest_at_s = decisions[-1], time.monotonic()
             head, clock_offset_s = self.model.heads[0].head, self.source.shown_s(0.0)
             self.latest_batches.append(DecidedBatch(decisions, head, clock_offset_s))
@@ -231,6 +264,8 @@ class WearerSession:
             self._refusal = ""
         if not self.forgotten:
             self.journal.add_event(subject, state, detail)
+        patience_s = BOUT_PATIENCE_S + self.model.runtime.recipe.window_s
+        asyncio.get_running_loop().call_later(patience_s, self._end_bout_if_silent, self.decided)
         self._tell([], [])
 
     async def run(self) -> None:
@@ -244,6 +279,7 @@ class WearerSession:
             finally:
                 streaming.cancel()
                 await asyncio.wait([streaming])
+                self._end_bout()
             is_open = False
 
     async def _stream(self, is_open: bool) -> None:
@@ -253,6 +289,7 @@ class WearerSession:
                 self._start_pipeline()
             await self.source.run(self, patient=True, on_event=self._on_event)
             self._deliver([], self.pipeline.finish())
+            self._end_bout()
         except Exception as error:  # one wearer's trouble must not end the others' service
             if self._proven and not isinstance(error, PairingError):
                 self._refuse_update(self.model, error)

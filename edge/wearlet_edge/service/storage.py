@@ -138,7 +138,8 @@ class StorageWorker:
             if runtime is session.refused_runtime:
                 runtime = session.model.runtime
             if self._read_for.get(session) != (revision, runtime):
-                model = PersonalModel.read(Personaliser(runtime, self._store, session.name))
+                personaliser = Personaliser(runtime, self._store, session.name)
+                model = PersonalModel.read(personaliser, session.model)
                 self._read_for[session] = revision, runtime
                 self._loop.call_soon_threadsafe(session.adopt, model)
         except Exception as error:  # whatever is wrong with the new, the old goes on

@@ -1,6 +1,7 @@
 """The MQTT topics of a gateway and its wearers, and their entries for Home Assistant."""
 
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -46,30 +47,44 @@ class Topics(NamedTuple):
     def _unique_id(self, wearer: str) -> str:
         return f"wearlet_{digest(self._base(wearer).encode())[:16]}"
 
-    def discovery(self, wearer: str) -> str:
-        """Return where Home Assistant looks for the wearer's entry."""
-        return f"homeassistant/sensor/{self._unique_id(wearer)}/config"
+    def discovery(self, wearer: str, component: str) -> str:
+        """Return where Home Assistant looks for one of the wearer's entries."""
+        return f"homeassistant/{component}/{self._unique_id(wearer)}/config"
 
-    def discovery_entry(self, wearer: str, recipe: Recipe) -> str:
-        """Return the entry. It follows `live`, so that no backlog sets off an automation."""
+    def discovery_entries(
+        self, wearer: str, recipe: Recipe, classes: Sequence[str]
+    ) -> dict[str, str]:
+        """Return the entries by topic. They follow the topics that carry no backlog."""
         key = "label" if recipe.output == "class" else "value"
-        template = f"{{{{ value_json.{key} if value_json.status == 'ok' else None }}}}"
         availability = self.this_gateway, self.of(wearer, "availability")
-        entry = {
+        device = {"identifiers": [self._unique_id(wearer)], "name": f"wearlet {wearer}"}
+        sensor = {
             "name": recipe.name,
             "unique_id": self._unique_id(wearer),
             "state_topic": self.of(wearer, "live"),
-            "value_template": template,
+            "value_template": f"{{{{ value_json.{key} if value_json.status == 'ok' else None }}}}",
             "availability": [{"topic": topic} for topic in availability],
             "availability_mode": "all",
             "expire_after": max(EXPIRE_AFTER_S, round(3 * recipe.hop_s)),
-            "device": {"identifiers": [self._unique_id(wearer)], "name": f"wearlet {wearer}"},
+            "device": device,
         }
-        return json.dumps(entry)
+        # A bout may end because the sensor was taken off, so this does not depend on the sensor.
+        event = {
+            "name": f"{recipe.name} bout",
+            "unique_id": f"{self._unique_id(wearer)}_bout",
+            "state_topic": self.of(wearer, "event"),
+            "event_types": list(classes),
+            "availability_topic": self.this_gateway,
+            "device": device,
+        }
+        return {
+            self.discovery(wearer, "sensor"): json.dumps(sensor),
+            self.discovery(wearer, "event"): json.dumps(event) if classes else "",
+        }
 
     def cleared(self, wearer: str, *, discovery: bool) -> dict[str, str]:
         """Return the empty messages that make the broker drop all that it retains of a wearer."""
         topics = [self.of(wearer, kind) for kind in RETAINED_KINDS]
         if discovery:
-            topics.append(self.discovery(wearer))
+            topics += [self.discovery(wearer, component) for component in ("sensor", "event")]
         return dict.fromkeys(topics, "")

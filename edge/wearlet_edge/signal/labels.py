@@ -4,7 +4,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -47,15 +47,24 @@ def clean_label(text: str) -> str:
     return whole_number[1] if whole_number else label
 
 
+class CountedSet(NamedTuple):
+    """A labelled stretch of which the label file says how often the movement was repeated."""
+
+    start_s: float
+    end_s: float
+    repetitions: int
+
+
 class Intervals(NamedTuple):
     """Labelled stretches, sorted by their start. Each holds from `start_s` up to `end_s`.
 
-    All three fields have one entry per stretch.
+    Each field has one entry per stretch, but `repetitions` is empty if none is counted.
     """
 
     start_s: Times
     end_s: Times
     labels: Sequence[str]
+    repetitions: Sequence[int | None] = ()
 
     @classmethod
     def throughout(cls, label: str) -> Self:
@@ -118,7 +127,12 @@ class Intervals(NamedTuple):
         latest_begun = np.searchsorted(starts[kept], samples, "right") - 1
         inside = (latest_begun >= 0) & (samples < ends[kept][latest_begun])
         codes = np.where(inside, np.array(kept_codes)[latest_begun], UNLABELLED)
-        return Segment(start_s, block.values, codes.astype(np.int32), names)
+        counted = [
+            CountedSet(float(self.start_s[index]), float(self.end_s[index]), repetitions)
+            for index in (kept if self.repetitions else [])
+            if (repetitions := self.repetitions[index])
+        ]
+        return Segment(start_s, block.values, codes.astype(np.int32), names, counted)
 
 
 @dataclass(frozen=True)
@@ -130,12 +144,14 @@ class Segment:
         values: [time, channel], in the recipe's units.
         codes: [time]. Each is an index into `names`, or `UNLABELLED`.
         names: The labels.
+        counted: The counted sets of its recording that it has, wholly or in part.
     """
 
     start_s: float
     values: Signal
     codes: Codes
     names: Sequence[str]
+    counted: Sequence[CountedSet] = ()
 
     @classmethod
     def unlabelled(cls, start_s: float, values: Signal) -> "Segment":
@@ -157,7 +173,7 @@ class Segment:
         for code in used:
             name = spellings.get(self.names[code].casefold(), self.names[code])
             new_codes[code] = new_code_by_name.setdefault(name, len(new_code_by_name))
-        return Segment(self.start_s, self.values, new_codes[self.codes], list(new_code_by_name))
+        return replace(self, codes=new_codes[self.codes], names=list(new_code_by_name))
 
     def without_labels(self, labels: Collection[str]) -> "Segment":
         """Return the same signal, with no label where it had one of these."""
@@ -165,7 +181,7 @@ class Segment:
         if not dropped:
             return self
         codes = np.where(np.isin(self.codes, dropped), np.int32(UNLABELLED), self.codes)
-        return Segment(self.start_s, self.values, codes, self.names).relabelled({})
+        return replace(self, codes=codes).relabelled({})
 
     def runs(self) -> list[tuple[int, int, str]]:
         """Return the start index, end index and label of each stretch that has one label."""

@@ -146,7 +146,7 @@ def _surveyed(files: RecordingFiles, options: ReadOptions) -> SurveyedRecording:
             skip_reasons.append(str(error))
     if not scans:
         raise RecordingError(skip_reasons[-1])
-    labelled, (start_s, end_s, texts) = _labels(files, scans, options)
+    labelled, (start_s, end_s, texts, _) = _labels(files, scans, options)
     names = [clean_label(text) for text in texts]
     kept = [index for index, name in enumerate(names) if name]
     labels = Intervals(start_s[kept], end_s[kept], [names[index] for index in kept])

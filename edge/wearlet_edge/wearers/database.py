@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from wearlet_edge.errors import DiskFullError, WearerError
+from wearlet_edge.wearers.bout_rows import derive_bouts
 from wearlet_edge.wearers.reserve import reserve_released
 
 FILE_NAME = "wearlet.db"
@@ -89,8 +90,17 @@ CREATE TABLE journals (
 INSERT INTO journals SELECT wearer, last_number, published, NULL FROM old_journals;
 DROP TABLE old_journals;
 """
+_VERSION_5 = """
+CREATE TABLE bouts (
+    wearer INTEGER NOT NULL REFERENCES wearers ON DELETE CASCADE,
+    id INTEGER NOT NULL, number INTEGER NOT NULL, start_s REAL NOT NULL, end_s REAL NOT NULL,
+    label TEXT NOT NULL, confidence REAL NOT NULL, repetitions INTEGER, pace REAL,
+    decisions INTEGER NOT NULL, value REAL, is_class INTEGER NOT NULL,
+    PRIMARY KEY (wearer, id)) WITHOUT ROWID;
+CREATE INDEX bouts_by_end ON bouts (wearer, end_s);
+"""
 # Each takes the file from the version before it to its own. Released ones never change.
-_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4)
+_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5)
 FORMAT_VERSION = len(_MIGRATIONS)
 
 
@@ -205,5 +215,7 @@ def _migrate(connection: sqlite3.Connection) -> None:
     for number, migration in enumerate(_MIGRATIONS[version:], version + 1):
         for statement in migration.split(";"):
             connection.execute(statement)
+        if migration is _VERSION_5:
+            derive_bouts(connection)
         connection.execute(f"PRAGMA user_version = {number}")
     connection.execute("COMMIT")

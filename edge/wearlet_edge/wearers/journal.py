@@ -1,13 +1,16 @@
 """What a served wearer's gateway writes down, held in memory between batches."""
 
 import json
+import sqlite3
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from wearlet_edge.model.bouts.bout import Bout
 from wearlet_edge.model.decisions import Decision
 from wearlet_edge.signal.samples import Signal
+from wearlet_edge.wearers.bout_rows import BoutRow, write_bouts
 from wearlet_edge.wearers.database import Database
 
 # While the disk is full, this many rows of each kind wait; older ones are lost.
@@ -38,8 +41,23 @@ class Row(NamedTuple):
     columns: tuple[Any, ...]
 
 
-# The rows that are still only in memory, by table.
-Unstored = Mapping[str, Sequence[Row]]
+class Unstored(NamedTuple):
+    """What is still only in memory: the rows by table, and the bouts that are new or have changed."""
+
+    rows: Mapping[str, Sequence[Row]] = {}
+    bouts: Sequence[BoutRow] = ()
+
+
+class _Unfinished(NamedTuple):
+    """The bouts that have not ended. They have the ids from `first_id` on, until they do."""
+
+    first_id: int
+    number: int
+    bouts: Sequence[Bout]
+
+    def rows(self) -> list[BoutRow]:
+        numbered = enumerate(self.bouts, self.first_id)
+        return [BoutRow(row_id, self.number, bout) for row_id, bout in numbered]
 
 
 class Progress(NamedTuple):
@@ -50,7 +68,7 @@ class Progress(NamedTuple):
 
 
 class Journal:
-    """One wearer's decisions, events and signal. One thread adds rows, and another writes them.
+    """One wearer's decisions, bouts, events and signal. One thread adds rows, and another writes them.
 
     Rows are numbered, so a jump of the clock cannot reorder them.
 
@@ -65,6 +83,8 @@ class Journal:
         with database.transaction() as db:
             query = "SELECT last_number, published FROM journals WHERE wearer = ?"
             number, published = db.execute(query, [wearer_id]).fetchone() or (0, None)
+            query = "SELECT coalesce(max(id), 0) + 1 FROM bouts WHERE wearer = ?"
+            (self._next_bout_id,) = db.execute(query, [wearer_id]).fetchone()
         self.lost_decisions = 0
         self._number: int = max(number, published or 0)
         self.published: int | None = None
@@ -74,6 +94,9 @@ class Journal:
         self._stored_number = self._number
         self._written: Progress | None = None
         self._waiting = {table: deque[Row](maxlen=MAX_WAITING_ROWS) for table in TABLES}
+        # Each bout that has ended or was mended, after the number that this change got.
+        self._waiting_bouts = deque[tuple[int, BoutRow]](maxlen=MAX_WAITING_ROWS)
+        self._unfinished = _Unfinished(self._next_bout_id, self._number, ())
 
     def _add(self, table: str, columns: tuple[object, ...]) -> None:
         # The row first: the writer takes every number up to `_number` to be there.
@@ -87,6 +110,27 @@ class Journal:
                 self.lost_decisions += 1
             self._add("decisions", decision_columns(decision))
 
+    def add_bout(self, bout: Bout) -> BoutRow:
+        """Note a bout that has ended, and return its row."""
+        row = BoutRow(self._next_bout_id, self._number, bout)
+        self._next_bout_id += 1
+        self._unfinished = _Unfinished(self._next_bout_id, self._number, ())
+        self.replace_bout(row)
+        return row
+
+    def replace_bout(self, row: BoutRow) -> None:
+        """Note a bout in place of the one with its id."""
+        self._waiting_bouts.append((self._number + 1, row))
+        self._number += 1
+
+    def has_ended(self, bout_id: int) -> bool:
+        """Tell whether that id is a bout's for good."""
+        return bool(bout_id < self._next_bout_id)
+
+    def set_unfinished(self, bouts: Sequence[Bout]) -> None:
+        """Note how far what has not ended has got, so that a crash does not lose it."""
+        self._unfinished = _Unfinished(self._next_bout_id, self._number, bouts)
+
     def add_event(self, subject: str, state: str, detail: str = "") -> None:
         """Note what happened to a link, the signal, the model or the calibration."""
         self._add("events", (time.time(), subject, state, detail))
@@ -99,6 +143,8 @@ class Journal:
         """Drop all that is waiting to be stored."""
         for rows in self._waiting.values():
             rows.clear()
+        self._waiting_bouts.clear()
+        self.set_unfinished(())
 
     @property
     def is_filling_up(self) -> bool:
@@ -112,7 +158,10 @@ class Journal:
 
     def unstored(self) -> Unstored:
         """Return the rows that are still only in memory."""
-        return {table: rows.copy() for table, rows in self._waiting.items()}
+        rows = {table: rows.copy() for table, rows in self._waiting.items()}
+        return Unstored(
+            rows, [row for _, row in self._waiting_bouts.copy()] + self._unfinished.rows()
+        )
 
     def unpublished(self, most: int) -> list[tuple[int, Decision]]:
         """Return the oldest decisions that MQTT has not delivered, each with its number."""
@@ -143,6 +192,7 @@ class Journal:
                 if rows:
                     placeholders = "?, ?, 0" + ", ?" * (len(rows[0]) - 2)  # 0 is for `served_s`
                     db.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({placeholders})", rows)
+            self._write_bouts(db)
             db.execute(
                 "INSERT INTO journals VALUES (?, ?, ?, NULL) ON CONFLICT (wearer) DO UPDATE "
                 "SET last_number = excluded.last_number, published = excluded.published",
@@ -150,9 +200,19 @@ class Journal:
             )
         return progress
 
+    def _write_bouts(self, db: sqlite3.Connection) -> None:
+        # Read in this order, a bout that ends meanwhile is written as it ended.
+        unfinished = self._unfinished
+        ended = [row for _, row in self._waiting_bouts.copy()]
+        statement = "DELETE FROM bouts WHERE wearer = ? AND id >= ?"
+        db.execute(statement, [self.wearer_id, unfinished.first_id])
+        write_bouts(db, self.wearer_id, unfinished.rows() + ended)
+
     def written(self, progress: Progress) -> None:
         """Let go of the rows that are safely stored."""
         self._written, self._stored_number = progress, progress.number
         for rows in self._waiting.values():
             while rows and rows[0].number <= progress.number:
                 rows.popleft()
+        while self._waiting_bouts and self._waiting_bouts[0][0] <= progress.number:
+            self._waiting_bouts.popleft()

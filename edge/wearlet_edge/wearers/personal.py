@@ -1,5 +1,6 @@
 """A wearer's head for one model, and the changes that can be made to it."""
 
+import contextlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from wearlet_calibrate.mixture import fit_mixture
 from wearlet_calibrate.takes import Take, stretch_means
 from wearlet_edge.digests import digest
 from wearlet_edge.errors import RecordingError
+from wearlet_edge.model.bouts.settings import BoutSettings, measure_settings
 from wearlet_edge.model.decider import NamedHead
 from wearlet_edge.model.embedded import Embedded
 from wearlet_edge.model.runtime import Runtime
@@ -77,16 +79,23 @@ class Personaliser:
 
     def examples(self) -> list[Embedded]:
         """Return the takes in use, embedded, but for those that do not suit this model."""
+        return [self.runtime.embed(segment) for segment in self._segments_in_use()]
+
+    def bout_settings(self) -> dict[str, BoutSettings]:
+        """Return the model's settings for bouts, and those that the takes give for other classes."""
+        known = self.runtime.bout_settings
+        segments = [own for own in self._segments_in_use() if set(own.names) - known.keys()]
+        return measure_settings(self.runtime.recipe, segments, are_takes=True) | known
+
+    def _segments_in_use(self) -> list[Segment]:
         with self.store.database.transaction():
             take_ids = self.store.in_use(self.wearer, self._task)
             stored_takes = [self.store.take(take_id) for take_id in take_ids]
-        parts: list[Embedded] = []
+        segments: list[Segment] = []
         for stored in filter(None, stored_takes):
-            try:
-                parts += map(self.runtime.embed, stored.segments(self.runtime.recipe))
-            except RecordingError:
-                continue
-        return parts
+            with contextlib.suppress(RecordingError):
+                segments += stored.segments(self.runtime.recipe)
+        return segments
 
     def labelled_takes(self) -> list[Take]:
         """Return the labelled takes in use, as the head is fitted on them."""
@@ -116,6 +125,17 @@ class Personaliser:
             return self.mark_as_other([segment])
         labelled = labelled_as(segment, clean_label(label))
         return self.calibrate([labelled], insist=True, kind=CORRECTION)
+
+    def relabel(self, values: Signal, label: str | None) -> Calibration:
+        """As `correct`, and take back any earlier correction of that very signal."""
+        with self.store.database.transaction(write=True):
+            for change in self.store.changes(self.wearer, self._task):
+                if change.kind not in (CORRECTION, OTHER):
+                    continue
+                taught = [take.values for take in self.store.takes_of(change)]
+                if taught and np.array_equal(np.concatenate(taught), values):
+                    self.store.remove(change)
+            return self.correct(values, label)
 
     def mark_as_other(self, segments: Sequence[Segment]) -> Calibration:
         """Learn that some signal is none of the classes. A new wearer is created."""

@@ -72,7 +72,7 @@ def export_wearer(
                 zipped.writestr(heard[-1].file, pack(sums))
         zipped.writestr(INDEX, msgspec.json.encode(_Index(FORMAT_VERSION, wearer, changes, heard)))
     with zipfile.ZipFile(archive, "a", zipfile.ZIP_DEFLATED) as zipped:
-        for kind in ("decisions", "events", "signal"):
+        for kind in ("decisions", "bouts", "events", "signal"):
             with zipped.open(f"{kind}.csv", "w", force_zip64=True) as file:
                 for text in History(store, wearer, unstored=unstored).csv(kind, zone):
                     file.write(text.encode())

@@ -17,6 +17,7 @@ from wearlet_edge.names import natural_order
 from wearlet_edge.recipe import Recipe
 from wearlet_export.data.calibration_split import calibration_seconds
 from wearlet_export.data.dataset import Dataset
+from wearlet_export.evaluation.bouts import BoutScore
 from wearlet_export.evaluation.figures import Figures, class_rates, figures, interval
 from wearlet_export.evaluation.scoring import NO_LABEL, Scored, pooled
 from wearlet_export.evaluation.wearer import LeftOut, WearerResult
@@ -69,6 +70,10 @@ def summarise(dataset: Dataset, folds: Sequence[FoldResult], seed: int) -> dict[
         "calibration_by_class": folds[0].runtime.windower.has_lasting_classes,
         "summary": summary,
         "differences": _paired_differences(list(rows.values()), headline),
+        "bouts": {
+            model: sum((wearer.bouts[model] for wearer in wearers), BoutScore()).figures()
+            for model in wearers[0].bouts
+        },
         "wearers": rows,
         "left_out": dict(wearer for fold in folds for wearer in fold.left_out),
         "pooled": pooled_details,

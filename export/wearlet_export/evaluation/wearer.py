@@ -18,6 +18,7 @@ from wearlet_export.data.calibration_split import (
     split_wearer,
 )
 from wearlet_export.data.dataset import Dataset
+from wearlet_export.evaluation.bouts import BoutScore, score_bouts
 from wearlet_export.evaluation.forest import Forest
 from wearlet_export.evaluation.scoring import Scored, score_head
 
@@ -45,6 +46,8 @@ class WearerResult(NamedTuple):
         split: Which of their signal calibrated, and which was scored.
         unknown_classes: The classes that they recorded but the fold's model lacks. These are
             neither calibrated nor scored, since learning one would pass for a gain.
+        bouts: By model: `population` on all their recordings, and `personalised` on those that gave
+            no calibration. It is empty unless the classes last.
     """
 
     name: str
@@ -55,6 +58,7 @@ class WearerResult(NamedTuple):
     importance: dict[str, dict[str, float]]
     split: CalibrationSplit
     unknown_classes: list[str]
+    bouts: dict[str, BoutScore]
 
 
 class LeftOut(NamedTuple):
@@ -84,13 +88,13 @@ def score_wearer(models: FoldModels, name: str, own: Dataset) -> WearerResult | 
 
     # Less calibration is the start of the same takes, so every point is scored on the same windows.
     curve = {0.0: score_head(parts, runtime.head, manifest)}
-    verdicts = {}
+    verdicts, heads = {}, {}
     for share in CURVE_SHARES:
         length_s = share * full_s
         if length_s >= recipe.window_s:
             takes = split_wearer(recipe, recordings, length_s).calibration
-            head, verdicts[length_s] = _calibrate(runtime, takes)
-            curve[length_s] = score_head(parts, head, manifest)
+            heads[length_s], verdicts[length_s] = _calibrate(runtime, takes)
+            curve[length_s] = score_head(parts, heads[length_s], manifest)
     scored = {
         "population": curve[0.0],
         "personalised": curve[full_s],
@@ -101,8 +105,17 @@ def score_wearer(models: FoldModels, name: str, own: Dataset) -> WearerResult | 
         variant_parts = [variant.embed(segment) for segment in segments]
         by_precision[precision] = score_head(variant_parts, variant.head, manifest)
     importance = channel_importance(runtime, runtime.head, parts)
+    bouts = {}
+    if runtime.windower.has_lasting_classes:
+        later = [own for own in recordings if own.name not in split.calibrated_on]
+        by_model = {
+            "population": (runtime.head, recordings),
+            "personalised": (heads[full_s], later),
+        }
+        for model, (head, played) in by_model.items():
+            bouts[model] = score_bouts(runtime, head, [own.segments for own in played])
     return WearerResult(
-        name, scored, by_precision, curve, verdicts[full_s], importance, split, unknown
+        name, scored, by_precision, curve, verdicts[full_s], importance, split, unknown, bouts
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from wearlet_calibrate.population import Population
 from wearlet_calibrate.teaching import with_scores_of
 from wearlet_edge.errors import RecordingError
+from wearlet_edge.model.bouts.settings import measure_settings
 from wearlet_edge.model.bundle import LARGEST_LOSS_POINTS, ONNXRUNTIME, Bundle, Output, Variant
 from wearlet_edge.model.encoder import Encoder
 from wearlet_edge.model.encoders import open_encoder
@@ -127,9 +128,10 @@ def measured_on(bundle: Bundle, dataset: Dataset) -> Bundle:
             "It is hardly better than chance on this data. Check the order of --classes, the "
             "recipe's channels and units, and --layout"
         )
+    bouts = measure_settings(dataset.recipe, dataset.segments())
     manifest = msgspec.structs.replace(
         manifest,
-        outputs=[Output(manifest.outputs[0].name, list(classes), selection.scores)],
+        outputs=[Output(manifest.outputs[0].name, list(classes), selection.scores, bouts)],
         variants=list(variants),
         wearer_count=len(dataset.wearers),
     )

@@ -10,6 +10,7 @@ import torch
 
 from wearlet_calibrate.population import Population
 from wearlet_edge.errors import RecordingError
+from wearlet_edge.model.bouts.settings import BoutSettings, measure_settings
 from wearlet_edge.model.bundle import Output
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.scale import SignalProfile
@@ -117,8 +118,10 @@ def train(
 
     encoder = final.encoder.trained(final.shape)
     outputs = [
-        Output(corpus.recipe.label_column, list(corpus.classes), selection.scores)
-        for corpus, selection in zip(corpora, selections, strict=True)
+        Output(
+            view.recipe.label_column, list(corpus.classes), selection.scores, _bouts(view, corpus)
+        )
+        for view, corpus, selection in zip(given.views(), corpora, selections, strict=True)
     ]
     record = RunRecord(
         recipe=recipe,
@@ -135,6 +138,11 @@ def train(
         features_size=features.size if features else 0,
     )
     return Run(record, encoder, populations, samples, features.graph() if features else b"")
+
+
+def _bouts(view: Dataset, corpus: Corpus) -> dict[str, BoutSettings]:
+    measured = measure_settings(view.recipe, view.segments())
+    return {label: own for label, own in measured.items() if label in corpus.classes}
 
 
 def _features(recipe: Recipe, start: Start) -> Features | None:

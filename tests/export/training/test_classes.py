@@ -3,7 +3,6 @@ import pytest
 
 import wearlet
 from tests.helpers import assert_same_decisions, push_in_pieces, quick
-from wearlet_export.data.loading import load_dataset
 
 
 def population_weights(study, seed):
@@ -40,9 +39,3 @@ def test_a_window_that_is_no_multiple_of_the_hop_streams_alike(study, exercises,
     assert expected.time[:2] == pytest.approx([window_s, window_s + hop_s])
     for sizes in ([recipe.hop], [7], [2600, 1, 90]):
         assert_same_decisions(push_in_pieces(model.stream(), values, sizes), expected)
-
-
-def test_one_wearer_is_too_few_to_validate(study):
-    dataset = load_dataset(study / "data", wearlet.load_recipe("shoulder")).only(["p1"])
-    with pytest.raises(wearlet.WearletError, match="two or more"):
-        wearlet.train("shoulder", dataset)

@@ -9,6 +9,7 @@ import * as history from "./history.js";
 import * as live from "./live.js";
 import * as phone from "./phone.js";
 import * as prompt from "./prompt.js";
+import * as sets from "./sets.js";
 import * as why from "./why.js";
 
 // Each section, with what loads its content. Events keep the first two up to date.
@@ -38,6 +39,7 @@ async function loadWearer() {
   live.showWearer(wearer);
   calibrate.showWearer(wearer);
   phone.showWearer(wearer);
+  sets.showWearer(wearer);
 }
 
 function storageWarning({ storing, lost_decisions }) {
@@ -50,6 +52,7 @@ function storageWarning({ storing, lost_decisions }) {
 function closePage(reason) {
   prompt.close();
   phone.stop();
+  $("#mending").close();
   for (const selector of ["main", "nav", "#who", "#notices"]) $(selector).hidden = true;
   if ($("#closed").hidden) notify("#closed", reason);
 }
@@ -61,6 +64,7 @@ function showForgotten() {
 function showState(state) {
   if (state.forgotten) return showForgotten();
   live.showState(state);
+  sets.showState(state);
   prompt.showState(state);
   notify("#storage", storageWarning(state));
   const acting = state.acting && `The simulated wearer is doing: ${formatName(state.acting)}.`;
@@ -82,6 +86,7 @@ function onEvent(kind, data) {
 function onLost() {
   notify("#alert", "The gateway cannot be reached. Trying again.");
   live.showState(null);
+  sets.showState(null);
   prompt.showState(null);
 }
 

@@ -1,10 +1,11 @@
-// The History section: one day's timeline, and the wearer's stored data.
+// The History section: one day's timeline and sets, and the wearer's stored data.
 
 import { action } from "./actions.js";
 import { call, download } from "./api.js";
 import { axis, drawing, svgElement } from "./charts.js";
 import { $, element } from "./dom.js";
 import { formatDuration, formatMinute, formatName, formatTime } from "./format.js";
+import { showDays, showSets } from "./sets.js";
 
 const HOUR_S = 3600;
 const REFRESH_MS = 3000;
@@ -84,8 +85,13 @@ async function refresh() {
   const request = ++requestCount;
   const startedMs = performance.now();
   if (!document.hidden) {
-    const summary = await call("GET", `api/history?${chosenQuery()}`).catch(() => null);
+    const span = chosenQuery();
+    const paths = [`history?${span}`, `bouts?${span}`, `days?last=${$("#day").value}&zone=${ZONE}`];
+    const answers = paths.map((path) => call("GET", `api/${path}`).catch(() => null));
+    const [summary, sets, days] = await Promise.all(answers);
     if (request !== requestCount) return;
+    showSets(sets);
+    showDays(days ?? []);
     if (summary) showTimeline(summary);
     else showNote("The history could not be loaded. Trying again.");
     if (summary && !$("#hour").value) listHours(summary.spans);
@@ -96,6 +102,8 @@ async function refresh() {
 
 function reload() {
   showNote("Loading.");
+  showSets(null);
+  showDays([]);
   refresh();
 }
 
@@ -119,6 +127,7 @@ async function forget() {
   dispatchEvent(new Event("forgotten"));
 }
 
+addEventListener("mended", refresh);
 $("#day").onchange = load;
 $("#hour").onchange = reload;
 for (const button of document.querySelectorAll("[data-csv]")) {

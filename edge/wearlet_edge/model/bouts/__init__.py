@@ -1,0 +1,1 @@
+"""Turn decisions into bouts, and count the repetitions in them."""
