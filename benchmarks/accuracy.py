@@ -4,9 +4,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import f1_score
 
 from benchmarks.protocols import Bench, accuracy, population_results, scored
+from wearlet_edge.signal.beat_windows import SHAPE_INPUTS
 from wearlet_edge.signal.beats import BeatDetector
 from wearlet_edge.signal.samples import spans
 from wearlet_export.evaluation.figures import class_rates, figures
@@ -155,11 +158,70 @@ def show_f1(title, runs, left_out=None):
         population.append(beat_f1([record.population for record in records], labels))
         calibrated.append(beat_f1([record.calibrated for record in records], labels))
         all_calibrated += [record.calibrated for record in run.values()]
+    uncalibrated = [own.population for run in runs for name, own in run.items() if name != left_out]
+    personal = [own.calibrated for run in runs for name, own in run.items() if name != left_out]
     before, after = np.mean(population, axis=0), np.mean(calibrated, axis=0)
     print(
         f"{title} F1 of S / V: population {before[0]:.1f} / {before[1]:.1f}, "
         f"calibrated {after[0]:.1f} / {after[1]:.1f}; {shares(all_calibrated)}"
     )
+    for stage, results in (("population", uncalibrated), ("calibrated", personal)):
+        print(f"  {stage}, `ok` alone: {trusted(pooled(results))}")
+
+
+def trusted(result):
+    """Say how many of each ectopic class's `ok` decisions are right, and how many beats they find."""
+    texts = []
+    for name in ECTOPIC_CLASSES:
+        called = (result.guess == name) & (result.status == "ok")
+        right = np.sum(result.truth[called] == name)
+        texts.append(
+            f"{name} {right} of {called.sum()} right, of {np.sum(result.truth == name)} beats"
+        )
+    return "; ".join(texts)
+
+
+def standard_beat_features(windows):
+    """Return the beat's shape at half its rate, and its intervals."""
+    beats = windows.signal.reshape(len(windows.bad), windows.hop, -1)
+    return np.hstack([beats[:, ::2, 0], beats[:, 0, SHAPE_INPUTS:]])
+
+
+def show_forest(model, ds1, ds2):
+    """The peer learns from DS1 and, with as much weight, from each record's first five minutes."""
+
+    def rows(segment):
+        windows = model.runtime.embed(segment, labelled_beats=True).windows
+        return standard_beat_features(windows)[windows.labelled], windows.targets[
+            windows.labelled
+        ].astype(str)
+
+    inputs, targets = map(np.concatenate, zip(*map(rows, ds1), strict=True))
+    # Most normal beats say the same, so a tenth of them is kept.
+    kept = (targets != "normal") | (np.arange(len(targets)) % 10 == 0)
+    inputs, targets, end = inputs[kept], targets[kept], round(CALIBRATION_S * model.recipe.rate_hz)
+    weights = np.where(targets == "normal", 10.0, 1.0)
+    forest = RandomForestClassifier(100, n_jobs=-1, random_state=0)
+    shared, guesses = clone(forest).fit(inputs, targets, weights), {}
+    for name, segment in ds2.items():
+        own_inputs, own_targets = rows(segment.cut(0, end, model.recipe.rate_hz))
+        later, truth = rows(segment.cut(end, len(segment.values), model.recipe.rate_hz))
+        own_weights = np.full(len(own_targets), weights.sum() / len(own_targets))
+        forest.fit(
+            np.vstack([inputs, own_inputs]),
+            np.append(targets, own_targets),
+            np.append(weights, own_weights),
+        )
+        guesses[name] = truth, shared.predict(later), forest.predict(later)
+    for left_out in (None, "232", "202"):
+        parts = [own for name, own in guesses.items() if name != left_out]
+        truth, *sides = map(np.concatenate, zip(*parts, strict=True))
+        before, after = (
+            100 * f1_score(truth, own, labels=ECTOPIC_CLASSES, average=None) for own in sides
+        )
+        print(
+            f"forest without {left_out}: population {before.round(1)}, calibrated {after.round(1)}"
+        )
 
 
 def heartbeats(bench):
@@ -180,6 +242,7 @@ def heartbeats(bench):
     for left_out in ("232", "202"):
         show_f1(f"reference beats without {left_out}", runs, left_out)
     show_f1("own detector", [score_ds2(model, reference_beats=False) for model in models])
+    show_forest(models[0], training.segments(), ds2)
 
 
 ROWS = {

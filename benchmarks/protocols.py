@@ -27,6 +27,8 @@ FOLDERS = {
     "freezing": "daphnet",
     "pulse": "bidmc",
     "vitals": "bidmc",
+    "rhythm": "rhythm/study",
+    "sleep": "sleep/study",
 }
 # These come with a recipe.toml, beside a folder `study` of wearers.
 STUDIES = ("emg_shift", "everyday")

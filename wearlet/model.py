@@ -145,7 +145,7 @@ class Model:
         values = as_signal(samples, self.recipe)
         if not np.isfinite(values).all():
             raise RecordingError("the samples have gaps (NaN): give them to run(), as Arrays")
-        return self.stream(wearer).pipeline.decide_whole(values)
+        return self.stream(wearer).decide_whole(values)
 
     def run(self, source: Input, wearer: str | None = None) -> Iterator[Decision]:
         """Give the decisions for a recording, or for a sensor until the caller stops."""

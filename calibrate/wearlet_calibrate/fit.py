@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from wearlet_calibrate.background import with_marked
+from wearlet_calibrate.events import fit_event_head
 from wearlet_calibrate.geometry import Floats
 from wearlet_calibrate.head import Head
 from wearlet_calibrate.learning import Heard, learn_on
@@ -41,6 +42,8 @@ def fit_head(
 def _fit_class_head(population: Population, takes: Sequence[Take], heard: Heard | None) -> Head:
     if not takes and heard is None:
         return population.head()
+    if population.irregularity_input is not None:
+        return fit_event_head(population, takes)
     mixture = fit_mixture(population, takes)
     if heard is not None and (learnt := learn_on(mixture, heard).mixture):
         return learnt.head()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from wearlet_calibrate.fit import fit_head
-from wearlet_calibrate.head import Head
+from wearlet_calibrate.head import EventHead, Head
 from wearlet_calibrate.mixture import missing_classes
 from wearlet_calibrate.population import Population
 from wearlet_calibrate.screening import look_alikes, screen
@@ -66,6 +66,13 @@ def _confusion_shares(head: Head, takes: Sequence[Take]) -> dict[tuple[str, str]
 
 def score_on(head: Head, takes: Sequence[Take]) -> float:
     """Return the mean recall over the takes' classes or, for a value, the mean absolute error."""
+    if isinstance(head, EventHead):  # a rare class's one or two examples must not decide
+        guesses = [head.apply(take.embeddings).best for take in takes]
+        is_right = [
+            np.take(head.classes, own) == take.label
+            for own, take in zip(guesses, takes, strict=True)
+        ]
+        return float(np.concatenate(is_right).mean())
     if head.classes:
         class_count = len({take.label for take in takes})
         return 1 - sum(_confusion_shares(head, takes).values()) / class_count

@@ -12,6 +12,8 @@ from wearlet_calibrate.familiarity import Landmarks, Placement
 from wearlet_calibrate.geometry import Floats, Floats32, Indices, softmax
 
 OutputKind = Literal["class", "value"]
+# Events come irregularly where the side feature for that is above this.
+IRREGULAR_FROM = 1.5
 
 
 class Outcome(NamedTuple):
@@ -51,6 +53,9 @@ class HeadParameters(Landmarks):
         least_confidence: Below this, an answer is not sure.
         boosts: Added to each class's logit before the best is chosen, or none.
         value_logit: For a value, the slope and offset that turn its distance into a logit.
+        class_confidences: For events, the least confidence of a sure answer for each class.
+        irregular_confidences: The same while they come irregularly, if that is more.
+        irregularity_input: Which number of an embedding tells how irregularly they come.
     """
 
     output: OutputKind
@@ -61,6 +66,9 @@ class HeadParameters(Landmarks):
     least_confidence: float
     boosts: tuple[float, ...]
     value_logit: tuple[float, float]
+    class_confidences: tuple[float, ...] = ()
+    irregular_confidences: tuple[float, ...] = ()
+    irregularity_input: int | None = None
 
 
 class Head(ABC):
@@ -140,6 +148,19 @@ class ClassHead(Head):
         return lead(whole) - lead(reduced)
 
 
+class EventHead(ClassHead):
+    """Needs more confidence for a class that is often mistaken, as a rare kind of beat is."""
+
+    def apply(self, embeddings: Floats, placement: Placement | None = None) -> Outcome:
+        outcome, parameters = super().apply(embeddings, placement), self.parameters
+        is_irregular = embeddings[:, parameters.irregularity_input] > IRREGULAR_FROM
+        least = np.maximum(
+            np.take(parameters.class_confidences, outcome.best),
+            np.take(parameters.irregular_confidences, outcome.best) * is_irregular,
+        )
+        return outcome._replace(sure=outcome.sure & (outcome.confidence >= least))
+
+
 class PersonalClassHead(ClassHead):
     """Mixes the population's logits with the wearer's own, which count most near their takes."""
 
@@ -210,4 +231,6 @@ def head_of(parameters: HeadParameters) -> Head:
         return UntaughtHead(parameters)
     if parameters.output == "value":
         return ValueHead(parameters)
+    if parameters.irregularity_input is not None:
+        return EventHead(parameters)
     return PersonalClassHead(parameters) if len(parameters.owners) else ClassHead(parameters)

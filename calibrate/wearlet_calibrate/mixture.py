@@ -130,7 +130,7 @@ def fit_mixture(population: Population, takes: Sequence[Take]) -> Mixture:
     points = [population.whiten(take.embeddings) for take in takes]
     size = len(population.centre)
     take_means = np.reshape([own.mean(axis=0) for own in points], (len(takes), size))
-    population = _with_new_classes(population, takes, take_means)
+    population = with_new_classes(population, takes, take_means)
     take_owners = np.array([population.classes.index(take.label) for take in takes], np.intp)
 
     insisted = np.array([take.insisted for take in takes], bool)
@@ -193,9 +193,10 @@ def _new_class_means(
     return names, np.array([take_means[labels == name].mean(axis=0) for name in names])
 
 
-def _with_new_classes(
+def with_new_classes(
     population: Population, takes: Sequence[Take], take_means: Floats
 ) -> Population:
+    """Add the classes that only the takes have. `take_means` is [take, size], whitened."""
     names, means = _new_class_means(population, takes, take_means)
     if not names:
         return population

@@ -34,6 +34,10 @@ class Tuning:
         even_own_share: How far a wearer's takes are trusted, as in `Landmarks`.
         learning_gain: The share of errors that learning without labels removed; negative if it
             did harm.
+        unshown_confidences: For events, each class's least confidence until a wearer has shown it.
+        shown_confidences: The same once they have.
+        irregular_confidences: The same while the events come irregularly.
+        unproven_classes: Those that are mostly wrong for a wearer whose takes have none.
     """
 
     overlap: int = 0
@@ -46,6 +50,10 @@ class Tuning:
     value_noise: float = 0.0
     even_own_share: float = 0.35
     learning_gain: float = 0.0
+    unshown_confidences: dict[str, float] = field(default_factory=dict)
+    shown_confidences: dict[str, float] = field(default_factory=dict)
+    irregular_confidences: dict[str, float] = field(default_factory=dict)
+    unproven_classes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,8 @@ class Population:
             would be if the sensor were turned.
         is_measured: Whether its means and spread come from anyone's signal. If not, a wearer's own
             takes stand in for them; see `teaching.py`.
+        side_size: For single events, how many side features end the embedding; see `events.py`.
+        irregularity_input: For those, which number of the embedding tells how irregularly they come.
     """
 
     output: OutputKind
@@ -82,6 +92,8 @@ class Population:
     variation: Floats = field(default_factory=lambda: np.empty((0, 0)))
     turns: Indices = field(default_factory=lambda: np.empty((0, 0), np.intp))
     is_measured: bool = True
+    side_size: int = 0
+    irregularity_input: int | None = None
 
     @classmethod
     def fit(cls, classes: Sequence[str], embeddings: Floats, targets: np.ndarray) -> Self:
@@ -212,11 +224,13 @@ class Population:
         slopes = self.whitening @ weights[:-1]
         return np.vstack([slopes, weights[-1] - self.centre @ slopes]).astype(np.float32)
 
+    def _by_class(self, by_name: dict[str, float]) -> tuple[float, ...]:
+        return tuple(by_name.get(name, 0.0) for name in self.classes)
+
     def head(self) -> Head:
         """Return the head for a wearer of whom nothing is known."""
         tuning, size = self.tuning, len(self.centre)
         sharpness = tuning.sharpness if self.output == "class" else 1
-        boosts = tuple(tuning.boosts.get(name, 0.0) for name in self.classes)
         parameters = HeadParameters(
             whitening=self.unwhitened(np.eye(size + 1, size)),
             prototypes=self.means.astype(np.float32),
@@ -231,8 +245,11 @@ class Population:
             own_weights=np.empty((size + 1, 0), np.float32),
             owners=np.empty(0, np.intp),
             least_confidence=tuning.least_confidence,
-            boosts=boosts if tuning.boosts else (),
+            boosts=self._by_class(tuning.boosts) if tuning.boosts else (),
             value_logit=tuning.value_logit,
+            class_confidences=self._by_class(tuning.unshown_confidences),
+            irregular_confidences=self._by_class(tuning.irregular_confidences),
+            irregularity_input=self.irregularity_input,
         )
         return head_of(parameters)
 

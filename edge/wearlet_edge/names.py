@@ -19,6 +19,18 @@ _SYNONYMS = {
 }
 # How files of one kind of sensor are named.
 SENSOR_WORDS = [*filter(_SYNONYMS.get, _SYNONYMS), "acc", "gyro", "mag", "ecg", "emg", "eeg", "ppg"]
+# What apps call the interval between heartbeats, in canonical form.
+INTERVAL_NAMES = (
+    "rr",
+    "rri",
+    "rrinterval",
+    "rrintervals",
+    "rrms",
+    "ibi",
+    "ibims",
+    "ppi",
+    "ppinterval",
+)
 _WORD = re.compile(r"[^\W_]+")
 # The place before the last letter of "accX".
 _BEFORE_AXIS = re.compile(r"(?<=[a-z])(?=[XYZ]$)")

@@ -74,7 +74,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     output: Literal["class", "value"] = "class"
     label_column: str = "label"
     outputs: Annotated[dict[str, Literal["class", "value"]], Meta(max_length=MAX_OUTPUTS)] = {}
-    trigger: Literal["hop", "beat"] = "hop"
+    trigger: Literal["hop", "beat", "intervals"] = "hop"
     normalise_s: Seconds | None = None
     smoothing_s: Annotated[float, Meta(ge=0, le=600)] | None = None
     label_share: Annotated[float, Meta(ge=0.5, le=1)] = 1.0
@@ -82,6 +82,11 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     training: Training = field(default_factory=Training)
     unsure_share: Annotated[float, Meta(ge=0, le=0.5)] | None = None
     bouts: Bouts = field(default_factory=Bouts)
+    overnight: bool = False
+    anti_alias: bool = True
+    notice: Annotated[str, Meta(max_length=300)] = ""
+    # How many inputs describe a beat, if not all. Only models of format version 1 have fewer.
+    beat_inputs: Literal[6] | None = None
 
     def __post_init__(self) -> None:
         if self.outputs:
@@ -91,6 +96,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         self._check_window()
         self._check_channels()
         self._check_beat_trigger()
+        self._check_intervals_trigger()
         if self.sensitivity and self.output != "class":
             raise ValueError('sensitivity applies to output = "class" only')
 
@@ -127,6 +133,23 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         if self.training.signal is not UNSET:
             raise ValueError('trigger = "beat" already says that the signal is ECG: remove signal')
 
+    def _check_intervals_trigger(self) -> None:
+        if self.trigger != "intervals":
+            if self.overnight:
+                raise ValueError('overnight needs trigger = "intervals"')
+            return
+        if [units.quantity(unit) for unit in self.channels.values()] != [units.TIME]:
+            raise ValueError('trigger = "intervals" needs one channel of time, such as rr = "ms"')
+        if self.normalise_s or self.training.signal is not UNSET:
+            raise ValueError('trigger = "intervals" goes with neither normalise_s nor signal')
+        if self.rate_hz < 4 or self.window_s < 15:
+            raise ValueError('trigger = "intervals" needs rate_hz of 4 and window_s of 15, or more')
+
+    def as_of_version(self, format_version: int) -> "Recipe":
+        """Return it as a bundle or a run of that format version means it."""
+        is_old_beat = format_version == 1 and self.trigger == "beat"
+        return replace(self, beat_inputs=6) if is_old_beat else self
+
     def check_for_training(self) -> None:
         """Refuse settings that training cannot follow.
 
@@ -151,6 +174,11 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     def hop(self) -> int:
         """The hop in samples."""
         return round(self.hop_s * self.rate_hz)
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether its signal is a row for each heartbeat, and not samples at a steady rate."""
+        return self.trigger == "intervals"
 
     def views(self) -> list["Recipe"]:
         """Return a recipe for each output, starting with this one for the first.

@@ -211,7 +211,7 @@ def test_each_brief_muscle_gesture_is_one_bout(tmp_path):
         return random.normal(0, gains, (round(200 * seconds), 8)).astype(np.float32)
 
     fist, quiet = np.arange(8) * 5.0 + 10, np.full(8, 2.0)
-    model = taught(tmp_path, "gestures", {"fist": emg(fist, 10), "rest": emg(quiet, 10)})
+    model = taught(tmp_path, "armband", {"fist": emg(fist, 10), "rest": emg(quiet, 10)})
     signal = np.concatenate([emg(quiet, 2), emg(fist, 0.6)] * 3 + [emg(quiet, 2)])
     labels = [own.label for own in model.bouts(wearlet.Arrays(signal), "ann")]
     assert labels == ["rest", "fist"] * 3 + ["rest"]
@@ -225,7 +225,7 @@ def test_a_real_set_is_counted_at_another_rate_without_a_gyroscope(tmp_path, exe
 
 
 def test_briefer_classes_need_less_to_make_a_bout():
-    recipe, signal = wearlet.load_recipe("gestures"), np.zeros((2000, 8), np.float32)
+    recipe, signal = wearlet.load_recipe("armband"), np.zeros((2000, 8), np.float32)
     codes = np.repeat(np.int32([0, 1]), [100, 1900])
     measured = measure_settings(recipe, [Segment(0.0, signal, codes, ["snap", "hold"])])
     assert measured["snap"].shortest_s < recipe.window_s < measured["hold"].shortest_s

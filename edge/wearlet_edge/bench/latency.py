@@ -62,7 +62,7 @@ def paced_us(calls: Sequence[Call], hop_s: float, seconds: float) -> list[Spread
 
 
 def _blank_window(runtime: Runtime) -> Signal:
-    return np.zeros((runtime.recipe.window, len(runtime.windower.input_names)), np.float32)
+    return np.zeros((runtime.windower.length, len(runtime.windower.input_names)), np.float32)
 
 
 def whole_window_call(runtime: Runtime) -> Call:

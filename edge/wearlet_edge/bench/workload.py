@@ -12,6 +12,7 @@ from wearlet_edge import units
 from wearlet_edge.model.decider import NamedHead
 from wearlet_edge.model.runtime import Runtime
 from wearlet_edge.model.stream import Stream
+from wearlet_edge.signal.beat_intervals import seconds_per_unit
 from wearlet_edge.signal.labels import Segment
 from wearlet_edge.signal.samples import Signal, tiles
 from wearlet_edge.signal.scale import UNKNOWN_SPREAD
@@ -25,6 +26,10 @@ TAUGHT_CLASSES = ("1", "2", "3", "4", "5", "6", "7")
 def made_up_signal(runtime: Runtime, samples: int) -> Signal:
     """Return [time, channel] noise that passes the checks for units, gravity and faults."""
     recipe = runtime.recipe
+    if recipe.has_intervals:  # a beat about every second
+        is_beat = np.arange(samples) % round(recipe.rate_hz) == 0
+        intervals_s = is_beat * np.random.default_rng(0).normal(1, 0.01, samples)
+        return np.asarray(intervals_s[:, None] / seconds_per_unit(recipe), np.float32)
     recipe_units = list(recipe.channels.values())
     spread = np.where(runtime.spread < UNKNOWN_SPREAD / 2, runtime.spread, 1)
     signal = np.random.default_rng(0).normal(0, 0.1, (samples, len(recipe_units))) * spread

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from wearlet_edge import units
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.files import row_clocks
 from wearlet_edge.files.apps import stated
@@ -24,7 +25,7 @@ from wearlet_edge.files.timestamps import (
     is_stamp,
     seconds_per_unit,
 )
-from wearlet_edge.names import canonical, find_first, split_unit
+from wearlet_edge.names import INTERVAL_NAMES, canonical, find_first, split_unit
 from wearlet_edge.signal.labels import Intervals
 from wearlet_edge.signal.samples import Samples, Times
 
@@ -92,9 +93,14 @@ class DelimitedTable(Table):
         self.recording_column = find_first(names, RECORDING_NAMES)
         self._device_column = find_first(names, [*_DEVICE_NAMES, *WEARER_NAMES])
 
+        self._interval_column = find_first(names, INTERVAL_NAMES)
+        if self._interval_column is not None:
+            self._state_unit_of_intervals(self._interval_column)
+
         # One column, or a date and a time of day, or none where the rate gives the times.
         self._time_columns: list[int] = []
         self._time_unit_s = 1.0
+        self._sums_intervals = False
         self._stamp_reader: StampReader | None = None
         self.clock = "the stated rate"
         if not self._rate_hz:
@@ -102,6 +108,14 @@ class DelimitedTable(Table):
         if not self._time_columns and app.start:
             start = " ".join(stated(pattern, self._title) for pattern in app.start)
             self._offset_s = self._stamp_s(start) if is_stamp(start) else 0.0
+
+    def _state_unit_of_intervals(self, index: int) -> None:
+        """A heart's interval is hundreds of milliseconds, and never ten seconds."""
+        with contextlib.suppress(ValueError):
+            first = self.file.format.parse_number(self.file.first_cell(index))
+            if not self.columns[index].unit and first > 0:
+                self.columns = list(self.columns)
+                self.columns[index] = self.columns[index]._replace(unit="s" if first < 10 else "ms")
 
     def signal_columns(self) -> Sequence[int]:
         """Return the named columns of numbers that neither tell the time nor describe the rows."""
@@ -117,7 +131,7 @@ class DelimitedTable(Table):
         for index, column in enumerate(self.columns):
             if canonical(column.name) in others or index in (
                 self._label_column,
-                *self._time_columns,
+                *([] if self._sums_intervals else self._time_columns),
             ):
                 continue
             with contextlib.suppress(ValueError):
@@ -139,7 +153,9 @@ class DelimitedTable(Table):
         label_column = self._label_column if with_labels else None
         lines = self.file.pieces(self._skipped_lines)
         pieces = self._read(lines, columns, self._device_column, label_column)
-        if not self._time_columns:
+        if self._sums_intervals:
+            return row_clocks.end_to_end(pieces)
+        if not self._time_columns or list(columns) == [self._interval_column]:
             return pieces
         if self._app.stamps_on_arrival and self._stated_rate_hz:
             return row_clocks.at_stated_rate(pieces, self._stated_rate_hz)
@@ -236,6 +252,13 @@ class DelimitedTable(Table):
         column = find_first(names, [*preferred, *_TIME_NAMES])
         if column is None:
             column = self._index_of_times()
+        if column is None and self._interval_column is not None and not self._stated_rate_hz:
+            self._time_columns, self._sums_intervals = [self._interval_column], True
+            self._time_unit_s = (
+                units.factor(self.columns[self._interval_column].unit or "ms", "s") or 1
+            )
+            self.clock = "the sum of the intervals"
+            return
         if column is None:
             self._rate_hz = self._stated_rate_hz
             if self._rate_hz:

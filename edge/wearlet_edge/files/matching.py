@@ -9,7 +9,7 @@ from typing import NamedTuple
 from wearlet_edge import units
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.files.table import Column
-from wearlet_edge.names import canonical
+from wearlet_edge.names import INTERVAL_NAMES, canonical
 from wearlet_edge.recipe import Recipe
 
 SENSOR_OF_QUANTITY = {units.ACCELERATION: "acc", units.ROTATION: "gyro", "magnetic field": "mag"}
@@ -91,6 +91,17 @@ def match_channels(recipe: Recipe, offers: Sequence[Offer]) -> list[Match]:
     return matches
 
 
+def ecg_for_intervals(recipe: Recipe, offers: Sequence[Offer]) -> Match | None:
+    """Return the ECG from which to take a recipe's beat intervals, if those are not on offer."""
+    if not recipe.has_intervals:
+        return None
+    candidates, (channel,) = _candidates_by_name(offers), recipe.channels
+    if canonical(channel) in candidates or "ecg" not in candidates:
+        return None
+    best = min(candidates["ecg"])  # any lead shows the beats
+    return Match(best.offer, best.column, factor=1.0)
+
+
 def _candidates_by_name(offers: Sequence[Offer]) -> dict[str, list[_Candidate]]:
     """Return, for each canonical channel name, the columns that could be that channel."""
     candidates = defaultdict(list)
@@ -117,6 +128,8 @@ def _possible_channels(offer: Offer, column: Column) -> list[set[str]]:
         last_resorts.add(sensor_by_unit + name[-1])  # "AsX(°/s)"
     elif name in ("x", "y", "z") and not column.unit and not stem_words & _OTHER_SENSORS:
         last_resorts.add("acc" + name)  # the check of its scale then looks for gravity
+    elif name in INTERVAL_NAMES:
+        last_resorts = set(INTERVAL_NAMES)
     elif (meaning or name).startswith("exg"):  # an amplifier that may be wired for any of these
         number = (meaning or name).removeprefix("exg")
         last_resorts = {kind + end for kind in ("eeg", "ecg", "emg") for end in ("", number)}

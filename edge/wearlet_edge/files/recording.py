@@ -8,7 +8,7 @@ import numpy as np
 
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.files.intervals import placed
-from wearlet_edge.files.matching import Offer, match_channels
+from wearlet_edge.files.matching import Offer, ecg_for_intervals, match_channels
 from wearlet_edge.files.table import Piece, Table
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.labels import Intervals, Segment
@@ -58,7 +58,9 @@ class Recording:
         self._readings = labels
         offers = [Offer(table.name, prefix, table.columns) for prefix, table in tables]
         groups: dict[object, _ColumnGroup] = {}
-        for channel, match in enumerate(match_channels(recipe, offers)):
+        ecg = ecg_for_intervals(recipe, offers)
+        self._is_ecg = ecg is not None
+        for channel, match in enumerate([ecg] if ecg else match_channels(recipe, offers)):
             _, table = tables[match.offer]
             clock = (match.offer, table.clock_of(match.column))
             group = groups.setdefault(clock, _ColumnGroup(table))
@@ -130,7 +132,10 @@ class Recording:
 
     def _conditioned(self, readers: list[Iterator[Piece]]) -> Iterator[Block]:
         """Join and condition the pieces from one reader for each column group."""
-        feeds = [Feed(group.table.name, group.channels, group.factors) for group in self._groups]
+        feeds = [
+            Feed(group.table.name, group.channels, group.factors, self._is_ecg)
+            for group in self._groups
+        ]
         signal_path = SignalPath(self.recipe, feeds, self.report)
         has_signal = False
         for block in self._read_until_one_ends(signal_path, readers):

@@ -91,6 +91,15 @@ def at_stated_rate(pieces: Iterator[Piece], rate_hz: float) -> Iterator[Piece]:
         yield _with_times(piece, starts_s + elapsed_s)
 
 
+def end_to_end(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """Time rows whose stamps are their own lengths, each at its end."""
+    elapsed_s = 0.0
+    for piece in pieces:
+        time_s = elapsed_s + np.nancumsum(piece.samples.time_s)
+        elapsed_s = float(time_s.max(initial=elapsed_s))
+        yield _with_times(piece, time_s)
+
+
 class JitterFilter:
     """An alpha-beta filter on the stamps of a stream with a nominal rate. It keeps the gaps."""
 

@@ -145,6 +145,9 @@ class Manifest(Struct, frozen=True):
     format_version: int = FORMAT_VERSION
     checksums: dict[str, str] = {}
 
+    def __post_init__(self) -> None:
+        force_setattr(self, "recipe", self.recipe.as_of_version(self.format_version))
+
 
 class _Versioned(Struct):
     format_version: int

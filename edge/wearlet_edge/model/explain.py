@@ -97,7 +97,7 @@ class _Case:
         while first > max(index + 1 - runtime.manifest.smoothing, 0) and not windows.bad[first - 1]:
             first -= 1
         self.signal = windows.signal[
-            first * windows.hop : index * windows.hop + runtime.recipe.window
+            first * windows.hop : index * windows.hop + runtime.windower.length
         ]
         self.embedding = part.embeddings[first : index + 1].mean(axis=0)
         self._placement = head.place(self.embedding[None])
@@ -171,7 +171,7 @@ def _nearest_example(
         distances = np.linalg.norm((part.embeddings - embedding) @ whitening, axis=1)
         index = int(np.where(part.usable, distances, np.inf).argmin())
         windows = part.windows
-        signal = windows.signal[index * windows.hop :][: runtime.recipe.window]
+        signal = windows.signal[index * windows.hop :][: runtime.windower.length]
         label, offset_s = str(windows.targets[index]), float(windows.time_s[index])
         candidates.append(Example(label, offset_s, float(distances[index]), signal))
     return min(candidates, key=lambda example: example.distance, default=None)
@@ -223,7 +223,7 @@ class Explainer:
             raise RecordingError("the signal was bad then, so there is no decision to explain")
         decision = made or part.decide(head, runtime.manifest).at(index)
         case = _Case(runtime, head, part, index, decision.label)
-        rate_hz = runtime.recipe.rate_hz
+        rate_hz = runtime.windower.input_rate_hz
         exact_moments = case.exact_moments()
         moments = case.blanked_moments() if exact_moments is None else exact_moments
         return Explanation(

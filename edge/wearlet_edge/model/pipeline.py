@@ -221,7 +221,7 @@ class Pipeline:
 
         from threadpoolctl import threadpool_limits
 
-        step, window = self._runtime.windower.step, self._runtime.recipe.window
+        step, window = self._runtime.windower.step, self._runtime.windower.length
         parts = [slice(first, first + PART_WINDOWS) for first in range(0, count, PART_WINDOWS)]
         signals = [
             batch.signal[part.start * step : (part.stop - 1) * step + window] for part in parts

@@ -74,7 +74,7 @@ class Runtime:
             + parameters.margins.tobytes()
             + msgspec.json.encode([parameters.classes, tuning])
         )
-        self.can_learn_on = self.windower.has_lasting_classes
+        self.can_learn_on = self.windower.has_lasting_classes and self.windower.stands_alone
         self.learns_by_itself = self.can_learn_on and tuning.learning_gain >= LEAST_LEARNING_GAIN
         self.outputs: list[Runtime] = [self]
 
@@ -93,5 +93,5 @@ class Runtime:
 
     def try_out(self) -> None:
         """Raise BundleError now, and not at the first window, if the engine cannot run the graph."""
-        shape = self.recipe.window, len(self.windower.input_names)
+        shape = self.windower.length, len(self.windower.input_names)
         self.encoder.embed(np.zeros(shape, np.float32))

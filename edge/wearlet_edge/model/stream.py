@@ -10,12 +10,13 @@ from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.bouts.bout import Bout
 from wearlet_edge.model.bouts.stage import BoutStage
 from wearlet_edge.model.decider import NamedHead
-from wearlet_edge.model.decisions import Decision
+from wearlet_edge.model.decisions import Decision, Decisions
 from wearlet_edge.model.pipeline import Pipeline
 from wearlet_edge.model.runtime import Runtime
+from wearlet_edge.signal.beat_intervals import beat_times_s
 from wearlet_edge.signal.outages import describe_missing
 from wearlet_edge.signal.path import Feed, SignalPath, as_signal
-from wearlet_edge.signal.samples import Block, QualityReport, Samples, Signal, equal_runs
+from wearlet_edge.signal.samples import Block, QualityReport, Samples, Signal, Times, equal_runs
 
 log = logging.getLogger("wearlet")
 
@@ -43,6 +44,7 @@ class Stream:
         )
         self._missing_since_s: dict[str, float] = {}
         self._untimed_samples = 0
+        self._last_beat_s = 0.0
         self._in_gap = False
 
     def shown_s(self, time_s: float) -> float:
@@ -54,13 +56,27 @@ class Stream:
 
         With `time_s`, a time in seconds for each sample, the samples may come at any rate and with
         gaps. Without it they follow on at the recipe's rate from time 0, and a row with NaN is a gap.
+        For a recipe of beat intervals, each row is one interval.
         Raises RecordingError for a wrong shape, rate or scale.
         """
         values = as_signal(samples, self._recipe)
-        blocks = (
-            self._untimed_blocks(values) if time_s is None else self._timed_blocks(values, time_s)
-        )
-        return self.pipeline.feed(blocks)
+        if time_s is not None:
+            return self.pipeline.feed(self._timed_blocks(values, time_s))
+        if self._recipe.has_intervals:
+            return self.pipeline.feed(self._timed_blocks(values, self._beat_times_s(values)))
+        return self.pipeline.feed(self._untimed_blocks(values))
+
+    def decide_whole(self, values: Signal) -> Decisions:
+        """Decide a whole signal without times or gaps, as arrays."""
+        if self._recipe.has_intervals:
+            blocks = self._timed_blocks(values, self._beat_times_s(values)) + self._path.finish(0)
+            values = np.concatenate([values[:0], *(block.values for block in blocks)])
+        return self.pipeline.decide_whole(values)
+
+    def _beat_times_s(self, intervals: Signal) -> Times:
+        time_s = self._last_beat_s + beat_times_s(intervals, self._recipe)
+        self._last_beat_s = float(time_s.max(initial=self._last_beat_s))
+        return time_s
 
     def finish(self) -> list[Decision]:
         """End the signal, and return the decisions that were waiting for later samples."""

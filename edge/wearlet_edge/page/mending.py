@@ -57,7 +57,7 @@ async def mend(
         bout = _with_label(bout, label, wearer.model.heads[0].head.classes)
     row = old._replace(bout=bout)
     wearer.bouts.mend(row)
-    if bout.label == old.bout.label or not wearer.model.runtime.windower.has_lasting_classes:
+    if bout.label == old.bout.label or not wearer.model.runtime.can_learn_on:
         return row, None
     excerpt = wearer.bouts.excerpt(bout_id)
 

@@ -99,6 +99,7 @@ class Snapshot:
 
     def explain(self, time_s: float | None, examples: Sequence[Embedded]) -> Explanation:
         """Explain the decision nearest to `time_s`, or else the last. Raises RecordingError."""
+        self._check_that_it_is_enough()
         explainable = self._explainable()
         if not explainable:
             raise RecordingError("there is no recent decision to explain")
@@ -107,5 +108,10 @@ class Snapshot:
         return explainer.at(made.source_s, made=made.decision)
 
     def embedded(self) -> Embedded:
-        """Return the signal's windows."""
+        """Return the signal's windows. Raises RecordingError."""
+        self._check_that_it_is_enough()
         return self._runtime.embed(self._signal)
+
+    def _check_that_it_is_enough(self) -> None:
+        if not self._runtime.windower.stands_alone:
+            raise RecordingError("each decision rests on the whole night, which is not kept")

@@ -214,7 +214,7 @@ class PageSession:
         """Return what changes rarely: the model, the classes and the calibration."""
         calibration = await self.work(self.calibrating.describe)
         model = self.wearer.model
-        recipe = model.runtime.recipe
+        recipe, windower = model.runtime.recipe, model.runtime.windower
         return calibration | {
             "wearer": self.wearer.name,
             "model": recipe.name,
@@ -225,7 +225,9 @@ class PageSession:
             "output": recipe.output,
             "is_taught": model.heads[0].head.is_taught,
             "wants_phone": isinstance(self.wearer.source, PhoneSource),
-            "can_calibrate": model.runtime.windower.is_periodic,
+            "can_calibrate": windower.is_periodic and windower.stands_alone,
+            "overnight": recipe.overnight,
+            "notice": recipe.notice,
             "take_s": take_seconds(recipe.window_s),
             "take_problem": self._take_problem,
         }

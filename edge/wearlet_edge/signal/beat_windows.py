@@ -1,5 +1,6 @@
 """A window for each heartbeat of an ECG, with the beat's context as further channels."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from statistics import median
@@ -23,7 +24,13 @@ BEAT_INPUT_NAMES = (
     "next interval",
     "interval against the usual one",
     "interval against the last",
+    "interval",
+    "interval after",
+    "irregularity of the rhythm",
 )
+# These come first and vary within a window. Each of the others is one number throughout.
+SHAPE_INPUTS = 2
+INTERVAL_INPUTS, IRREGULARITY_INPUT = slice(6, 8), slice(8, 9)
 SHARE_BEFORE_BEAT = 0.45
 # A beat is decided when the next one is known, or after this long without it.
 LONGEST_INTERVAL_S = 2.5
@@ -33,6 +40,9 @@ SILENCE_S = 4.0
 SHORTEST_USUAL_INTERVAL_S = 0.4
 RECENT_BEATS = 16
 USUAL_BEATS = 240
+IRREGULAR_BEATS = 32
+# Intervals that differ by less than this share are as good as equal.
+INTERVAL_NOISE = 0.02
 SHAPE_MEMORY_BEATS = 32
 # The slower intervals are the usual ones: early beats may be the majority for a while.
 USUAL_QUANTILE = 0.75
@@ -62,6 +72,7 @@ class _BeatDescriber:
         self._intervals: deque[int] = deque(maxlen=USUAL_BEATS)
         self._shapes: deque[Trace] = deque(maxlen=SHAPE_MEMORY_BEATS)
         self._heights: deque[float] = deque(maxlen=SHAPE_MEMORY_BEATS)
+        self._log_intervals: deque[float] = deque(maxlen=IRREGULAR_BEATS)
 
     def describe(self, raw: Trace, before: int | None, after: int | None) -> Signal:
         shape = raw - _upper_median(raw)
@@ -72,8 +83,27 @@ class _BeatDescriber:
         window = np.empty((len(raw), len(BEAT_INPUT_NAMES)), np.float32)
         window[:, 0] = shape / usual_height
         window[:, 1] = (shape - usual_shape) / usual_height
-        window[:, 2:] = np.clip(np.log(self._interval_ratios(before, after)), -1, 1)
+        ratios = np.clip(np.log(self._interval_ratios(before, after)), -1, 1)
+        window[:, SHAPE_INPUTS:] = [*ratios, *self._rhythm(before, after)]
         return window
+
+    def _rhythm(self, before: int | None, after: int | None) -> list[float]:
+        """Return the logarithms of both intervals in seconds, and of how irregular the last ones are."""
+        longest = LONGEST_INTERVAL_S * self._rate_hz
+        before_s = min(before or after or self._rate_hz, longest) / self._rate_hz
+        after_s = (after or longest) / self._rate_hz
+        self._log_intervals.append(math.log(before_s))
+        recent = list(self._log_intervals)
+        # Premature beats are few or come in a pattern, so at some lag most intervals are alike.
+        changes = [
+            median(
+                [abs(later - earlier) for earlier, later in zip(recent, recent[lag:], strict=False)]
+            )
+            for lag in (1, 2, 3)
+            if len(recent) > lag
+        ]
+        irregularity = math.log(1 + min(changes, default=0) / INTERVAL_NOISE)
+        return [math.log(before_s), math.log(after_s), irregularity]
 
     def _interval_ratios(self, before: int | None, after: int | None) -> list[float]:
         if before is not None and before <= LONGEST_INTERVAL_S * self._rate_hz:
@@ -134,7 +164,7 @@ class BeatCutter(WindowCutter):
         faults = Faults.of(channel_faults(raw, self._spread))
         is_silence = np.array([not event.found for event in events], bool)
         return WindowBatch(
-            windows.reshape(-1, len(BEAT_INPUT_NAMES)),
+            windows.reshape(-1, len(BEAT_INPUT_NAMES))[:, : self._recipe.beat_inputs].copy(),
             self._start_s + np.array([event.at for event in events]) / self._recipe.rate_hz,
             faults._replace(bad=faults.bad | is_silence),
         )
@@ -191,13 +221,14 @@ class BeatWindower(Windower):
     is_periodic = False
     checks_scale = False
     share_before_time = SHARE_BEFORE_BEAT
-    input_names = BEAT_INPUT_NAMES
     keeps_units = False
+    takes_channels = False
     pace = "every beat"
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
-        self.step = recipe.window
+        self.input_names = BEAT_INPUT_NAMES[: recipe.beat_inputs]
+        self.step = self.length = recipe.window
 
     def cutter(self, start_s: float, spread: Signal) -> WindowCutter:
         return BeatCutter(self.recipe, start_s, spread)

@@ -217,7 +217,13 @@ class Conditioner:
                     start_s = float(time_s[start])
                     origin_s = start_s if self.origin_s is None else self.origin_s
                     rate_hz = self._recipe.rate_hz
-                    self._resampler = Resampler(rate_hz, 1 / self._period_s, origin_s, start_s)
+                    self._resampler = Resampler(
+                        rate_hz,
+                        1 / self._period_s,
+                        origin_s,
+                        start_s,
+                        picks=not self._recipe.anti_alias,
+                    )
                 block = self._resampler.push(time_s[start:end], values[start:end])
                 blocks += self._stamped(block)
             if end < len(time_s):

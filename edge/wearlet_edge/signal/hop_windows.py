@@ -53,12 +53,13 @@ class HopWindower(Windower):
 
     is_periodic = True
     checks_scale = True
+    takes_channels = True
     share_before_time = 1.0
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
         self.input_names = tuple(recipe.channels)
-        self.step = recipe.hop
+        self.step, self.length = recipe.hop, recipe.window
         self.keeps_units = recipe.normalise_s is None
         self.pace = f"every {recipe.hop / recipe.rate_hz:g} s"
 

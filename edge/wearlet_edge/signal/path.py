@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from wearlet_edge import units
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.recipe import Recipe
+from wearlet_edge.signal.beat_intervals import EcgIntervalConditioner, IntervalConditioner
 from wearlet_edge.signal.conditioner import Conditioner
 from wearlet_edge.signal.faults import count_clipped
 from wearlet_edge.signal.joiner import Joiner
@@ -21,6 +22,7 @@ CLIPPING_ROWS = 256
 OUTAGE_S = 1.0
 OUTAGE_SAMPLES = 4.5
 SLOW_CHANNEL_OUTAGE_S = 60.0
+BEATLESS_OUTAGE_S = 10.0
 # Time covers beat intervals, and skin conductance too, whose uS reads as microseconds.
 SLOW_QUANTITIES = (None, "temperature", "pressure", units.TIME)
 
@@ -48,11 +50,15 @@ def recipe_takes(recipe: Recipe, rate_hz: float, channels: Mapping[str, str]) ->
 
 
 class Feed(NamedTuple):
-    """Channels that share a clock: their places in the recipe, and factors to its units."""
+    """Channels that share a clock: their places in the recipe, and factors to its units.
+
+    `is_ecg` marks an ECG that stands in for a recipe's beat intervals.
+    """
 
     name: str
     channels: Sequence[int]
     factors: Sequence[float]
+    is_ecg: bool = False
 
 
 class SignalPath:
@@ -64,7 +70,7 @@ class SignalPath:
         feeds: Sequence[Feed],
         report: QualityReport,
     ) -> None:
-        self._report = report
+        self._report, self._can_clip = report, not recipe.has_intervals
         self._joiner = Joiner([feed.channels for feed in feeds])
         self._factors = [
             np.array(feed.factors, np.float32) if set(feed.factors) != {1} else None
@@ -76,7 +82,7 @@ class SignalPath:
             for index, unit in enumerate(recipe_units)
             if units.quantity(unit) in SLOW_QUANTITIES
         }
-        self._conditioners: list[Conditioner] = []
+        self._conditioners: list[Conditioner | IntervalConditioner | EcgIntervalConditioner] = []
         self._watches: list[OutageWatch] = []
         is_joined = len(feeds) > 1
         for feed in feeds:
@@ -87,9 +93,13 @@ class SignalPath:
             outage_s = SLOW_CHANNEL_OUTAGE_S if may_be_slow else OUTAGE_S
             outage_s = max(outage_s, OUTAGE_SAMPLES / recipe.rate_hz)
             own_names = [names[index] for index in feed.channels]
-            self._conditioners.append(
-                Conditioner(recipe, feed.name, report, may_be_slow=may_be_slow)
-            )
+            if recipe.has_intervals:
+                kind = EcgIntervalConditioner if feed.is_ecg else IntervalConditioner
+                self._conditioners.append(kind(recipe, feed.name, report))
+                outage_s = BEATLESS_OUTAGE_S
+            else:
+                conditioner = Conditioner(recipe, feed.name, report, may_be_slow=may_be_slow)
+                self._conditioners.append(conditioner)
             self._watches.append(OutageWatch(own_names, report, outage_s, is_joined))
         self._needs_origin = is_joined
 
@@ -101,7 +111,7 @@ class SignalPath:
         """Take samples of one feed; return the joined blocks that they complete."""
         if self._needs_origin:
             self._share_origin(samples.time_s[np.isfinite(samples.time_s)])
-        if len(samples.values) >= CLIPPING_ROWS:
+        if len(samples.values) >= CLIPPING_ROWS and self._can_clip:
             self._report.clipped += count_clipped(samples.values)
         if (factors := self._factors[feed]) is not None:
             samples = Samples(samples.time_s, samples.values * factors)

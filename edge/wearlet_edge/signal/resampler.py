@@ -31,14 +31,22 @@ class Resampler:
         source_rate_hz: The approximate rate of the input.
         origin_s: The time of grid point zero.
         start_s: The time of the first sample. The output begins at the next grid point.
+        picks: Whether each point just takes the nearest sample, which keeps all of its power.
     """
 
     def __init__(
-        self, rate_hz: float, source_rate_hz: float, origin_s: float, start_s: float
+        self,
+        rate_hz: float,
+        source_rate_hz: float,
+        origin_s: float,
+        start_s: float,
+        *,
+        picks: bool = False,
     ) -> None:
         ratio = source_rate_hz / rate_hz
         # A measured ratio of 2.004 is meant to be 2.
-        self._decimation = math.ceil(ratio - 0.01) if ratio > UNFILTERED_RATIO else 1
+        self._decimation = math.ceil(ratio - 0.01) if ratio > UNFILTERED_RATIO and not picks else 1
+        self._values_at = _nearest if picks else _cubic_hermite
         self._fine_hz = rate_hz * self._decimation
         self._origin_s = origin_s
         # The next point that is due on the output grid, and on the fine grid.
@@ -121,7 +129,7 @@ class Resampler:
             waiting = np.flatnonzero((grid > second_last) & (grid < position[-1]))
             if len(waiting):
                 grid = grid[: waiting[0]]
-        return _cubic_hermite(position, values, grid)
+        return self._values_at(position, values, grid)
 
     def _decimate(self, fine: Signal, last: bool) -> Signal:
         """Low-pass the fine samples, and return those that fall on the output grid."""
@@ -158,6 +166,12 @@ def _low_pass_taps(decimation: int) -> Times:
     offsets = np.arange(-FILTER_REACH * decimation, FILTER_REACH * decimation + 1)
     taps = np.sinc(CUTOFF_OF_NYQUIST * offsets / decimation) * np.kaiser(len(offsets), KAISER_BETA)
     return np.asarray(taps / taps.sum())
+
+
+def _nearest(position: Times, values: Signal, grid: np.ndarray) -> Signal:
+    """Return the sample that is nearest to each grid point."""
+    picked: Signal = values[np.searchsorted((position[1:] + position[:-1]) / 2, grid)]
+    return picked
 
 
 def _cubic_hermite(position: Times, values: Signal, grid: np.ndarray) -> Signal:

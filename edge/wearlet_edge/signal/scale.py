@@ -178,6 +178,8 @@ def check_scale(
     recipe: Recipe, source: str, profile: SignalProfile | None, signals: Sequence[Signal]
 ) -> None:
     """Judge windows from all over some whole signals. Raises RecordingError, naming `source`."""
+    if recipe.has_intervals:  # conditioning has checked their unit
+        return
     windows = [window for signal in signals for window in tiles(signal, recipe.window)]
     votes = _ScaleVotes(recipe, profile)
     windows = [window for window in windows if np.ptp(window, axis=0).any()]

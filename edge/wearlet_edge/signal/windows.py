@@ -13,7 +13,7 @@ from wearlet_edge.signal.samples import Flags, Signal, Times
 
 
 class WindowBatch(NamedTuple):
-    """Consecutive windows. With the windower's `step`, window `i` is `signal[i * step :][:window]`.
+    """Consecutive windows. With the windower's `step`, window `i` is `signal[i * step :][:length]`.
 
     `signal` has the windower's `input_names` as its channels, and `time_s` a time per window.
     """
@@ -25,7 +25,7 @@ class WindowBatch(NamedTuple):
 
 @dataclass(frozen=True)
 class Windows:
-    """All windows of a labelled segment. Window `i` is `signal[i * hop :][:window]`.
+    """All windows of a labelled segment. Window `i` is `signal[i * hop :][:length]`.
 
     `targets` has a label per window ("" for none), or for a value recipe a number (NaN for none).
     """
@@ -70,6 +70,11 @@ class Windower(ABC):
         share_before_time: The share of a window that lies before its decision's time.
         input_names: The channels that the encoder takes.
         step: The samples between two windows in the encoder's input.
+        length: The samples of one window there.
+        input_rate_hz: The samples of that input in a second of signal.
+        takes_channels: Whether that input has the recipe's own channels.
+        stands_alone: Whether a decision rests on its own windows, and not on all signal before them.
+            Only then can a take or a recent moment be embedded again by itself.
         keeps_units: Whether the encoder's input is in the recipe's units.
         pace: How often it gives a window, in words such as "every 0.32 s".
     """
@@ -79,11 +84,15 @@ class Windower(ABC):
     share_before_time: ClassVar[float]
     input_names: tuple[str, ...]
     step: int
+    length: int
+    takes_channels: ClassVar[bool]
     keeps_units: bool
     pace: str
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
+        self.input_rate_hz = recipe.rate_hz
+        self.stands_alone = True
 
     @property
     def has_lasting_classes(self) -> bool:

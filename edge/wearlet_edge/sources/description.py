@@ -16,6 +16,7 @@ from wearlet_edge.recipe import Recipe
 from wearlet_edge.sensors.config import SensorConfig
 from wearlet_edge.sensors.devices import DeviceMemory
 from wearlet_edge.settings import read_settings
+from wearlet_edge.signal.beat_intervals import beat_times_s
 from wearlet_edge.signal.labels import Intervals, Segment
 from wearlet_edge.signal.path import as_signal
 from wearlet_edge.signal.samples import Times
@@ -37,7 +38,8 @@ class Arrays:
 
     Attributes:
         values: [time, channel], in the recipe's order and units. NaN is a missing value.
-        time_s: Each sample's time in seconds. Without it, they are at the recipe's rate.
+        time_s: Each sample's time in seconds. Without it, they are at the recipe's rate, and beat
+            intervals follow on from each other.
         labels: One label for all samples, or one for each. For several outputs, a mapping gives
             those by the output's name.
     """
@@ -49,7 +51,9 @@ class Arrays:
     def recording(self, recipe: Recipe) -> Recording:
         """Open the arrays as a file would be opened. Raises RecordingError for a wrong shape."""
         values = as_signal(self.values, recipe)
-        if self.time_s is None:
+        if self.time_s is None and recipe.has_intervals:
+            time_s = beat_times_s(values, recipe)
+        elif self.time_s is None:
             time_s = np.arange(len(values)) / recipe.rate_hz
         else:
             time_s = np.asarray(self.time_s, np.float64)

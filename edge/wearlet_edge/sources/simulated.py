@@ -29,12 +29,12 @@ class SimulatedSource(LinkedSource):
 
     @classmethod
     def open_live(cls, request: SourceRequest, recipe: Recipe) -> LiveSource:
-        links = []
+        links, usual_driver = [], "heart-rate" if recipe.has_intervals else "custom"
         for name, path, config, own_recipe in sensors_of(request, recipe):
             if is_pipe(Path(path)):
                 raise RecordingError("a pipe cannot be played as a sensor. Leave out sim:")
             recording = RecordingFiles([(name, Path(path))]).open(own_recipe, request.options)
-            twin = driver_named(config.driver or "custom").twin_for(own_recipe, config)
+            twin = driver_named(config.driver or usual_driver).twin_for(own_recipe, config)
             radio = SimulatedRadio(twin, recording.blocks(), request.speed, request.on_wall_clock)
             links.append(Link(name, f"sim:{path}", radio, config, own_recipe))
         return cls(recipe, links)

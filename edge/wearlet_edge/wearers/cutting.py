@@ -53,6 +53,10 @@ def cut_takes(windower: Windower, segments: Sequence[Segment], role: Role) -> li
 
     Beats and values stay mixed, since their labels change within a window.
     """
+    if not windower.stands_alone:
+        raise RecordingError(
+            "this model fits itself to each night as that goes on, and cannot be calibrated"
+        )
     recipe = windower.recipe
     has_labels = role in LABELLED_ROLES
     is_mixed = has_labels and not windower.has_lasting_classes

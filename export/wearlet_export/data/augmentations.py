@@ -151,8 +151,7 @@ def swap_usual_beats(random: Generator, beats: Signal, share: float) -> None:
 def jitter_interval_ratios(random: Generator, log_ratios: Signal, spread: float) -> None:
     """Add a little noise, in place, to a beat's logarithms of interval ratios.
 
-    Valid only for noise as small as the error in timing a beat. A faster or slower heart changes
-    all intervals alike and leaves their ratios as they are, so heart rate needs no augmentation.
+    Valid only for noise as small as the error in timing a beat.
     """
     count, _, channels = log_ratios.shape
     log_ratios += random.normal(0, spread, (count, 1, channels))

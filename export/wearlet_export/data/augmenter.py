@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from wearlet_edge.names import canonical
 from wearlet_edge.recipe import Recipe
+from wearlet_edge.signal.beat_windows import INTERVAL_INPUTS, IRREGULARITY_INPUT, SHAPE_INPUTS
 from wearlet_edge.signal.samples import Signal
 from wearlet_edge.signal.windowers import windower_for
 from wearlet_export.data import augmentations
@@ -27,9 +28,11 @@ BEAT_GAIN = GainSpread(shared=0.15, per_channel=0)
 DEAD_SENSOR_SHARE = 0.1
 BEAT_SHIFT_SAMPLES = 2
 BEAT_INTERVAL_NOISE = 0.02
+# As shares of each feature's spread. A night's features are many, and its wearers few.
+FEATURE_NOISE, NIGHT_FEATURE_NOISE = 0.3, 0.6
 SWAPPED_BEAT_SHARE = 0.5
-# A beat window starts with the shape and its difference from the usual beat. Ratios follow.
-BEAT_SHAPE_CHANNELS = 2
+# The spread of the logarithm of a heart's rate, and of its irregularity.
+BEAT_RATE_SPREAD, IRREGULARITY_NOISE = 0.2, 0.15
 
 
 def motion_sensors(recipe: Recipe) -> list[Sensor]:
@@ -57,11 +60,28 @@ class Augmenter(ABC):
         """Change gain, sign and orientation. `windows` may be overwritten."""
 
 
-def augmenter_for(recipe: Recipe, baseline: Signal, random: Generator) -> Augmenter:
-    """Return the augmenter for a recipe's windows. `baseline` is each channel's median."""
-    if windower_for(recipe).is_periodic:
+def augmenter_for(recipe: Recipe, baseline: Signal, spread: Signal, random: Generator) -> Augmenter:
+    """Return the augmenter for a recipe's windows, given each channel's median and spread."""
+    if recipe.has_intervals:
+        noise = NIGHT_FEATURE_NOISE if recipe.overnight else FEATURE_NOISE
+        return FeatureAugmenter(noise * spread, random)
+    if windower_for(recipe).takes_channels:
         return ChannelAugmenter(recipe, baseline, random)
     return BeatAugmenter(random)
+
+
+class FeatureAugmenter(Augmenter):
+    """For windows that are one row of features. Noise keeps a model from leaning on a few."""
+
+    def __init__(self, noise: Signal, random: Generator) -> None:
+        self._noise, self._random = noise, random
+
+    def vary_speed(self, batch: Corpus, strength: float) -> tuple[Signal, np.ndarray]:
+        return batch.windows(), batch.targets
+
+    def vary_values(self, windows: Signal, strength: float) -> Signal:
+        noise = self._random.standard_normal(windows.shape, np.float32)
+        return np.asarray(windows + np.float32(strength) * self._noise * noise)
 
 
 class ChannelAugmenter(Augmenter):
@@ -143,7 +163,12 @@ class BeatAugmenter(Augmenter):
         gains = augmentations.random_gains(random, windows, BEAT_GAIN, strength)[:, :, :1]
         # A chest strap can be put on upside down.
         signs = augmentations.random_signs(random, len(windows))
-        windows[:, :, :BEAT_SHAPE_CHANNELS] *= gains * signs
-        log_ratios = windows[:, :, BEAT_SHAPE_CHANNELS:]
+        windows[:, :, :SHAPE_INPUTS] *= gains * signs
+        log_ratios = windows[:, :, SHAPE_INPUTS:]
         augmentations.jitter_interval_ratios(random, log_ratios, BEAT_INTERVAL_NOISE)
+        for inputs, spread in (
+            (INTERVAL_INPUTS, BEAT_RATE_SPREAD),
+            (IRREGULARITY_INPUT, IRREGULARITY_NOISE),
+        ):
+            windows[:, :, inputs] += random.normal(0, strength * spread, (len(windows), 1, 1))
         return windows

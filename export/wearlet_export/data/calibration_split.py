@@ -55,6 +55,9 @@ def split_wearer(
     recordings = [recorded for recorded in recordings if recorded.segments]
     if not recordings:
         return CalibrationSplit([], [], [], [], [])
+    if not windower_for(recipe).stands_alone:
+        whole = [segment for recorded in recordings for segment in recorded.segments]
+        return CalibrationSplit([], whole, [], _names(recordings), [])
     if windower_for(recipe).has_lasting_classes:
         return _split_by_class(recipe, recordings, budget)
     first, *later = recordings

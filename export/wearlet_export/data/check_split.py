@@ -35,14 +35,14 @@ def split_off_checks(corpora: Sequence[Corpus], random: np.random.Generator) -> 
 
 def _random_blocks(corpus: Corpus, random: np.random.Generator) -> Indices:
     """Choose neighbouring windows together, since each block costs all windows that overlap it."""
-    block_of_window = corpus.starts // (2 * corpus.recipe.window)
+    block_of_window = corpus.starts // (2 * corpus.length)
     blocks = np.unique(block_of_window)
     chosen = random.choice(blocks, math.ceil(CHECK_SHARE * len(blocks)), replace=False)
     return np.flatnonzero(np.isin(block_of_window, chosen[:MAX_CHECK_BLOCKS]))
 
 
 def _split(corpus: Corpus, check: Indices, check_starts: Indices) -> CheckSplit:
-    window = corpus.recipe.window
+    window = corpus.length
     checks_ended_before = np.searchsorted(check_starts, corpus.starts - window, "right")
     checks_begun_by_end = np.searchsorted(check_starts, corpus.starts + window)
     overlapping = checks_begun_by_end > checks_ended_before

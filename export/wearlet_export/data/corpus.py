@@ -95,6 +95,11 @@ class Corpus:
             wearers=np.array(wearers),
         )
 
+    @property
+    def length(self) -> int:
+        """The samples of `signal` in one window."""
+        return windower_for(self.recipe).length
+
     def part(self, chosen: np.ndarray) -> "Corpus":
         """Return the windows at some indices, or where a mask is true. The signal is shared."""
         return replace(
@@ -111,7 +116,7 @@ class Corpus:
 
     def windows(self) -> Signal:
         """Return a copy of the windows, as [window, time, channel]."""
-        return self.signal.take(self.starts[:, None] + np.arange(self.recipe.window), axis=0)
+        return self.signal.take(self.starts[:, None] + np.arange(self.length), axis=0)
 
 
 def _check_classes(recipe: Recipe, classes: tuple[str, ...]) -> None:

@@ -21,6 +21,7 @@ Found = Iterator[tuple[str, str, Recording]]
 
 HAPT_RATE_HZ = 50
 DAPHNET_RATE_HZ = 64
+EMG_RATE_HZ = 100
 BIDMC_RATE_HZ = 125
 ACTIVITIES = ("walking", "upstairs", "downstairs", "sitting", "standing", "lying")
 GESTURES = ("rest", "fist", "flexion", "extension", "radial_deviation", "ulnar_deviation")
@@ -75,11 +76,15 @@ def _hapt(files: list[Path], recipe: Recipe) -> Found:
 
 
 def _emg(files: list[Path], recipe: Recipe) -> Found:
-    """A row is the time in milliseconds, eight channels and a gesture."""
+    """A row is the time in milliseconds, eight channels and a gesture.
+
+    Rows repeat the latest sample, and are stamped in bursts. The distinct ones are evenly spaced.
+    """
     columns = _columns("count", *(f"emg_{number}" for number in range(1, 9)))
     for path in files:
         rows = _read_numbers(path, 10, header_lines=1)
-        time_s = rows[:, 0] / 1000
+        rows = rows[np.diff(rows[:, 1:9], axis=0, prepend=np.nan).any(axis=1)]
+        time_s = np.arange(len(rows)) / EMG_RATE_HZ
         table = ArrayTable(str(path), columns, time_s, np.rint(rows[:, 1:9] / EMG_COUNT))
         labels = _intervals_from_codes(time_s, rows[:, 9], GESTURES)
         yield path.parent.name, path.name[0], Recording(recipe, [("", table)], labels)

@@ -36,7 +36,7 @@ class Sampler:
             for triad in triads:
                 self.spread[triad] = np.sqrt(np.mean(self.spread[triad] ** 2))
         baseline = np.median(windows, axis=(0, 1))
-        self._augmenter = augmenter_for(corpus.recipe, baseline, self.random)
+        self._augmenter = augmenter_for(corpus.recipe, baseline, self.spread, self.random)
 
     def _pick(self, count: int) -> Indices:
         return np.searchsorted(self._cumulative_chances[:-1], self.random.random(count))
@@ -47,7 +47,7 @@ class Sampler:
 
     def draw_neighbours(self, count: int) -> Signal:
         """Return `count` augmented windows, and then for each another that lies near it in time."""
-        starts, window = self.corpus.starts, self.corpus.recipe.window
+        starts, window = self.corpus.starts, self.corpus.length
         first = self._pick(count)
         shifts = self.random.integers(-window, window, count)
         second = np.searchsorted(starts, starts[first] + shifts).clip(max=len(starts) - 1)

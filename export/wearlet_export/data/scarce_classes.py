@@ -50,5 +50,5 @@ def _separate_windows(view: Dataset, profile: SignalProfile) -> dict[str, Counte
             usable = windows.labelled & ~windows.bad
             for name in set(windows.targets[usable]):
                 starts = np.flatnonzero(usable & (windows.targets == name)) * windows.hop
-                counts[name][wearer] += len(np.unique((starts - starts[0]) // view.recipe.window))
+                counts[name][wearer] += len(np.unique((starts - starts[0]) // windower.length))
     return counts

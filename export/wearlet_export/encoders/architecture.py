@@ -47,7 +47,7 @@ def _best_stride(window: int, hop: int) -> int:
 
 def with_workable_hop(recipe: Recipe) -> Recipe:
     """Move a hop that no useful stride divides by a sample or two, and log a warning."""
-    if not windower_for(recipe).is_periodic or recipe.hop <= 4 * LARGEST_HOP_MOVE:
+    if not windower_for(recipe).takes_channels or recipe.hop <= 4 * LARGEST_HOP_MOVE:
         return recipe
     least_stride = AWKWARD_STRIDE_SHARE * _ideal_stride(recipe.window)
 
@@ -78,7 +78,7 @@ def plan_layers(recipe: Recipe) -> list[LayerPlan]:
 
     Three strided layers lower the rate, a dilated one widens the view, and the last mixes channels.
     """
-    window = recipe.window
+    window = windower_for(recipe).length
     total_stride = _best_stride(window, windower_for(recipe).step)
     widths = [8 * max(round(width * recipe.training.width / 8), 1) for width in WIDTHS]
     layers = []
@@ -136,10 +136,10 @@ def streaming_shape(recipe: Recipe, layers: list[LayerPlan]) -> EncoderShape:
     stride = math.prod(layer.stride for layer in layers)
     return EncoderShape(
         streaming=True,
-        window=recipe.window,
+        window=windower_for(recipe).length,
         hop=windower_for(recipe).step,
         context=layers[0].kernel - layers[0].stride,
         stride=stride,
-        frames_per_window=(recipe.window - receptive_field(layers)) // stride + 1,
+        frames_per_window=(windower_for(recipe).length - receptive_field(layers)) // stride + 1,
         size=layers[-1].channels,
     )

@@ -77,10 +77,12 @@ class OwnEncoder(TrainableEncoder):
         """
         channels = len(self.mean)
         try:
-            size = self.embed(np.zeros((2, recipe.window, channels), np.float32)).shape[1]
+            size = self.embed(
+                np.zeros((2, windower_for(recipe).length, channels), np.float32)
+            ).shape[1]
         except Exception as error:  # the user's code may raise anything
             raise WearletError(
-                f"the encoder must turn [batch, {channels}, {recipe.window}] "
+                f"the encoder must turn [batch, {channels}, {windower_for(recipe).length}] "
                 f"(channel, time) into [batch, embedding], but: {error}"
             ) from error
         if size > MAX_EMBEDDING:
@@ -88,7 +90,7 @@ class OwnEncoder(TrainableEncoder):
                 f"the encoder gives {size} numbers a window; the limit is {MAX_EMBEDDING}"
             )
         hop = windower_for(recipe).step
-        return EncoderShape.of_whole_windows(recipe.window, hop, size)
+        return EncoderShape.of_whole_windows(windower_for(recipe).length, hop, size)
 
     def layer_parameters(self) -> list[list[Tensor]]:
         return []  # Muon suits our own layers, but a user's module may hold anything

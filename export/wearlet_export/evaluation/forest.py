@@ -48,7 +48,9 @@ def _features(windows: Signal) -> Signal:
 
 
 def features(windows: Signal) -> Signal:
-    """Turn [window, time, channel] into [window, feature]."""
+    """Turn [window, time, channel] into [window, feature]. One step is features already."""
+    if windows.shape[1] == 1:
+        return windows[:, 0]
     starts = range(0, len(windows), WINDOWS_AT_ONCE)
     return np.concatenate([_features(windows[start : start + WINDOWS_AT_ONCE]) for start in starts])
 
@@ -68,7 +70,7 @@ class Forest:
     """Trained on the same wearers as the model, and smoothed over as many windows."""
 
     def __init__(self, corpus: Corpus, seed: int, smoothing: int) -> None:
-        self._window = corpus.recipe.window
+        self._window = corpus.length
         self._smoothing = smoothing
         training = _training_windows(corpus, seed)
         kind = RandomForestClassifier if corpus.classes else RandomForestRegressor

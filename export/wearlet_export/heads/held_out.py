@@ -40,7 +40,9 @@ def hold_out(
     recipe = dataset.recipe
     windower = windower_for(recipe)
     spread = np.array(profile.spread, np.float32)
-    most_samples = MAX_SCORED_WINDOWS * windower.step + recipe.window
+    most_samples = (
+        MAX_SCORED_WINDOWS * (recipe.hop if windower.is_periodic else recipe.window) + recipe.window
+    )
 
     def embed_segment(segment: Segment) -> Embedded:
         end = min(most_samples, len(segment.values))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wearlet_calibrate.event_tuning import with_event_tuning
 from wearlet_calibrate.fit import fit_head
 from wearlet_calibrate.head import Head
 from wearlet_calibrate.population import Tuning
@@ -54,10 +55,13 @@ def select(
     episodes = _episodes(wearers, smoothing)
     tuning = _tune(recipe, episodes)
     episodes = [episode.tuned(tuning) for episode in episodes]
-    if recipe.output == "class":
+    if episodes[0].population.side_size:
+        tuning = with_event_tuning(tuning, episodes)
+        episodes = [episode.tuned(tuning) for episode in episodes]
+    elif recipe.output == "class":
         tuning = replace(tuning, even_own_share=best_own_share(episodes))
         episodes = [episode.tuned(tuning) for episode in episodes]
-    if windower_for(recipe).has_lasting_classes:
+    if windower_for(recipe).has_lasting_classes and windower_for(recipe).stands_alone:
         tuning = replace(tuning, learning_gain=learning_gain(episodes))
     before = _mean_scores([_scores(episode, episode.population.head()) for episode in episodes])
     after = _mean_scores([_scores(e, fit_head(e.population, e.takes)) for e in episodes])

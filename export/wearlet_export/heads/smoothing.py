@@ -19,7 +19,7 @@ CHANGE_S = 0.3
 
 def overlapping_windows(recipe: Recipe) -> int:
     """Return how many later windows share samples with a window."""
-    return math.ceil(recipe.window / windower_for(recipe).step) - 1
+    return math.ceil(recipe.window / recipe.hop) - 1 if windower_for(recipe).is_periodic else 0
 
 
 def smoothing_choices(recipe: Recipe) -> list[int]:

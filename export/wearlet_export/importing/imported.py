@@ -59,7 +59,7 @@ def _probes(recipe: Recipe, dataset: Dataset | None) -> Signal:
     if dataset:
         return some_windows(dataset, PROBE_WINDOWS)
     random = np.random.default_rng(0)
-    shape = PROBE_WINDOWS, recipe.window, len(windower_for(recipe).input_names)
+    shape = PROBE_WINDOWS, windower_for(recipe).length, len(windower_for(recipe).input_names)
     sizes = 10 ** random.uniform(-2, 1.5, (PROBE_WINDOWS, 1, 1))
     levels = random.normal(0, 0.5, (PROBE_WINDOWS, 1, shape[2]))
     return (levels + sizes * random.normal(size=shape)).astype(np.float32)
@@ -151,7 +151,7 @@ def import_model(
     """
     names, model = _checked_names(recipe, classes), open_foreign(path)
     windower = windower_for(recipe)
-    window, channels = recipe.window, len(windower.input_names)
+    window, channels = windower.length, len(windower.input_names)
     layout, probes = (
         find_layout(model.input_shape, window, channels, order),
         _probes(recipe, dataset),

@@ -87,6 +87,8 @@ class Loss(ABC):
 def window_statistics(windows: Tensor) -> Tensor:
     """Return [window, statistic]: each channel's level, spread and roughness, and correlations."""
     level = windows.mean(dim=1)
+    if windows.shape[1] == 1:
+        return level
     centred = windows - level[:, None]
     spread = centred.square().mean(dim=1).sqrt() + 0.02
     roughness = windows.diff(dim=1).abs().mean(dim=1) + 0.005

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from wearlet_calibrate.arrays import pack, unpack
 from wearlet_calibrate.population import Population
@@ -54,6 +55,9 @@ class RunRecord(Struct, frozen=True):
     features_size: int = 0
     format_version: int = FORMAT_VERSION
     checksums: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "recipe", self.recipe.as_of_version(self.format_version))
 
 
 @dataclass(frozen=True)

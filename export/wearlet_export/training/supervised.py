@@ -31,7 +31,8 @@ from wearlet_export.training.trainer import HeldOutByOutput, Trainer
 from wearlet_export.training.workers import workers
 from wearlet_export.transfer.adaptation import DomainAdaptation
 from wearlet_export.transfer.strategies import HEAD, SCRATCH
-from wearlet_export.untrained.features import Features
+from wearlet_export.untrained.features import Features, FixedFeatures
+from wearlet_export.untrained.side_features import SideFeatures
 
 INNER_FOLDS = 3
 # The validation encoders only choose a few settings, so together they get the final one's steps.
@@ -68,8 +69,7 @@ def train(
     dataset = without_tiny_classes(dataset, profile)
     if len(labelled_wearers(dataset)) == 1:
         dataset = in_parts(dataset, labelled_wearers(dataset)[0], INNER_FOLDS)
-    is_scarce = len(people) <= MOST_WEARERS_WITH_FEATURES
-    features = _features(recipe, start) if is_scarce else None
+    features = _features(recipe, start, len(people))
     corpora = [Corpus.of(view, profile) for view in dataset.views()]
     backgrounds = _backgrounds(dataset, start, profile, seed)
     folds = _inner_folds(dataset, corpora, start.lineage)
@@ -145,10 +145,16 @@ def _bouts(view: Dataset, corpus: Corpus) -> dict[str, BoutSettings]:
     return {label: own for label, own in measured.items() if label in corpus.classes}
 
 
-def _features(recipe: Recipe, start: Start) -> Features | None:
-    """Return the fixed features, for the tasks on which they were found to help."""
-    has_classes = all(windower_for(view).has_lasting_classes for view in recipe.views())
-    return Features.of(recipe) if has_classes and start.module is None else None
+def _features(recipe: Recipe, start: Start, wearer_count: int) -> FixedFeatures | None:
+    """Return what goes beside the learnt embedding, for the tasks on which that was found to help."""
+    if start.module is not None or recipe.beat_inputs:
+        return None
+    if not windower_for(recipe).takes_channels:
+        return SideFeatures.of(recipe)
+    has_classes = all(view.output == "class" for view in recipe.views())
+    return (
+        Features.of(recipe) if has_classes and wearer_count <= MOST_WEARERS_WITH_FEATURES else None
+    )
 
 
 def _best_strategy(errors: dict[str, float]) -> str:

@@ -18,7 +18,7 @@ from wearlet_export.optimisation.losses import Task
 from wearlet_export.training.start import Start
 from wearlet_export.transfer.adaptation import DomainAdaptation
 from wearlet_export.transfer.strategies import HEAD, STRATEGIES
-from wearlet_export.untrained.features import Features
+from wearlet_export.untrained.features import FixedFeatures
 
 # For each output, its held-out wearers.
 HeldOutByOutput = list[list[HeldOutWearer]]
@@ -38,7 +38,7 @@ class Trainer:
         corpora: Sequence[Corpus],
         backgrounds: Sequence[Corpus],
         seed: int,
-        features: Features | None = None,
+        features: FixedFeatures | None = None,
     ) -> None:
         self.strategy = strategy
         self.samplers = [Sampler(corpus, seed) for corpus in corpora]

@@ -25,7 +25,7 @@ def for_new_channels(
 
     A channel takes the weights of its namesake. Without one it borrows those of any channel.
     """
-    if windower_for(old).is_periodic and windower_for(new).is_periodic:
+    if windower_for(old).takes_channels and windower_for(new).takes_channels:
         namesakes = [_namesake(name, old) for name in new.channels]
     else:
         namesakes = [None] * len(new_spread)  # a beat's channels are not the recipe's

@@ -9,6 +9,7 @@ from wearlet_calibrate.background import cluster
 from wearlet_calibrate.geometry import Floats, within_covariance
 from wearlet_calibrate.population import Population
 from wearlet_edge.digests import digest
+from wearlet_edge.errors import RecipeError
 from wearlet_edge.model.bundle import LITERT, Bundle, EncoderShape, Manifest, Output, Variant
 from wearlet_edge.model.encoder import Encoder
 from wearlet_edge.model.encoders import open_encoder
@@ -19,6 +20,7 @@ from wearlet_edge.signal.windowers import windower_for
 from wearlet_export.data.everyday import everyday_signals, measured_channels, read_clips
 from wearlet_export.heads.smoothing import overlapping_windows, smoothing_choices
 from wearlet_export.untrained.features import Features
+from wearlet_export.untrained.side_features import SideFeatures
 
 # Ten seconds show little of how a movement varies, so this much of everyday movement's is added.
 EVERYDAY_VARIANCE_SHARE = 0.4
@@ -27,6 +29,8 @@ OWN_GAIN, COMMON_GAIN = 0.05, 0.1
 # So many electrodes that are numbered in order are taken for a band around a limb.
 FEWEST_RING_ELECTRODES = 6
 EVERYDAY_ROUNDS = 4
+# A feature of beat intervals varies by about this beyond what a take shows.
+INTERVAL_FEATURE_SPREAD = 0.3
 # About the share of errors that learning on removes for movement, in `benchmarks.teaching`. For EMG
 # it harms some wearers, so there it is done only on request.
 MOTION_LEARNING_GAIN = 0.15
@@ -74,12 +78,19 @@ def _blank_population(recipe: Recipe, features: Features, everyday: list[Floats]
     return replace(blank, background=background, margins=np.zeros(len(background)))
 
 
+def _blank_for_intervals(recipe: Recipe, size: int) -> Population:
+    blank = Population.empty(size, overlapping_windows(recipe), recipe.output)
+    return replace(blank, variation=INTERVAL_FEATURE_SPREAD**2 * np.eye(size))
+
+
 def blank_bundle(recipe: Recipe, clips: Signal | None = None) -> Bundle:
     """Return a model with no classes. `clips` replaces the packaged everyday movement."""
-    features = Features.of(recipe)
+    windower = windower_for(recipe)
+    if not windower.stands_alone:
+        raise RecipeError(f"the recipe '{recipe.name}' needs whole nights, so it must be trained")
+    features = SideFeatures.of(recipe) if recipe.has_intervals else Features.of(recipe)
     graph = features.graph()
-    step = windower_for(recipe).step
-    shape = EncoderShape.of_whole_windows(recipe.window, step, features.size)
+    shape = EncoderShape.of_whole_windows(windower.length, windower.step, features.size)
     encoder = open_encoder(LITERT, graph, shape)
     everyday = _everyday_embeddings(recipe, encoder, read_clips() if clips is None else clips)
     views, smoothings = recipe.views(), smoothing_choices(recipe)
@@ -93,5 +104,8 @@ def blank_bundle(recipe: Recipe, clips: Signal | None = None) -> Bundle:
         variants=[Variant.unmeasured(LITERT, "float", graph)],
         wearer_count=0,
     )
-    populations = [_blank_population(view, features, everyday) for view in views]
+    if isinstance(features, Features):
+        populations = [_blank_population(view, features, everyday) for view in views]
+    else:
+        populations = [_blank_for_intervals(view, features.size) for view in views]
     return Bundle(manifest, {manifest.variants[0].file: graph}, populations)

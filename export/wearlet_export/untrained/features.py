@@ -11,6 +11,7 @@ from wearlet_edge import units
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.windowers import windower_for
 from wearlet_export.graphs.tflite_graph import FloatGraph
+from wearlet_export.untrained.side_features import SideFeatures
 
 MOST_BANDS = 6
 # With many channels there are fewer bands and no pairs, so that the head stays small.
@@ -146,3 +147,6 @@ class Features:
         taper = np.hanning(self.window + 2)[1:-1] / self.window
         waves = np.vstack([np.cos(phases), np.sin(phases)]) * taper
         return waves, np.array([np.isin(np.tile(frequencies, 2), band) for band in self.bands])
+
+
+FixedFeatures = Features | SideFeatures

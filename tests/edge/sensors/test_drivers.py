@@ -86,7 +86,7 @@ def test_a_malformed_packet_is_counted_and_its_samples_are_missed(tmp_path, case
 
 @pytest.mark.parametrize("lost", [8, 24, 120])
 def test_a_myos_loss_of_whole_rounds_is_counted_and_is_a_gap(tmp_path, lost):
-    recipe = wearlet.load_recipe("gestures")
+    recipe = wearlet.load_recipe("armband")
     numbers = np.tile(np.arange(1200)[:, None] % 100, 8)
     (before, after), counts = received(
         tmp_path,

@@ -39,12 +39,22 @@ def test_the_activity_publishers_files(tmp_path, exercises):
 
 
 def test_the_gesture_publishers_files(tmp_path):
-    counts = np.sin(np.arange(2000) / 20)[:, None] * np.arange(50, 58)
-    rows = np.column_stack([np.arange(2000), counts * 1e-5, np.repeat([0, 2, 7, 1], 500)])
+    """Its rows repeat each sample for an uneven time."""
+    random = np.random.default_rng(0)
+    counts, held_ms = random.integers(-100, 100, (400, 8)), random.integers(1, 20, 400)
+    distinct = np.column_stack([counts * 1e-5, np.repeat([0, 2, 7, 1], 100)])
+    rows = np.column_stack([np.arange(held_ms.sum()), np.repeat(distinct, held_ms, axis=0)])
     write_rows(tmp_path / "07" / "2_raw_data_x.txt", rows, "time\tchannels", "\t")
     segment = runs_of(tmp_path, "gestures")["07", "2"]
     assert segment.runs() == [(100, 200, "fist"), (300, 400, "rest")]
-    np.testing.assert_allclose(segment.values[9:-9], counts[::5][9:-9], atol=1)
+    np.testing.assert_array_equal(segment.values, counts)
+
+
+def test_a_live_armbands_signal_is_thinned_as_the_publishers_was():
+    counts = np.random.default_rng(0).integers(-100, 100, (400, 8))
+    arrays = wearlet.Arrays(counts, np.arange(400) / 200.3)
+    (segment,) = arrays.segments(wearlet.load_recipe("gestures"))
+    np.testing.assert_array_equal(segment.values[:150], counts[::2][:150])
 
 
 def test_the_freezing_publishers_files(tmp_path, exercises):

@@ -63,9 +63,9 @@ def test_most_beats_get_their_class(live):
     assert np.mean([decision.label == BEAT_NAMES[kind] for decision, kind in pairs]) > 0.9
 
 
-def test_an_explanation_names_the_six_channels_of_a_beat(beat_bundle):
+def test_an_explanation_names_the_inputs_of_a_beat(beat_bundle):
     explanation = wearlet.Model(beat_bundle).explain(wearlet.Arrays(ECG))
-    assert explanation.signal.shape[1] == 6
+    assert explanation.signal.shape[1] == len(BEAT_INPUT_NAMES)
     assert tuple(explanation.channels) == BEAT_INPUT_NAMES
 
 

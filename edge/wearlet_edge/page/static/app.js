@@ -36,6 +36,8 @@ async function loadWearer() {
   const wearer = await call("GET", "api/wearer");
   if ($("main").hidden) return;
   setText("#who", `${wearer.wearer}, ${wearer.model}`);
+  notify("#model-notice", wearer.notice);
+  history.showWearer(wearer);
   live.showWearer(wearer);
   calibrate.showWearer(wearer);
   phone.showWearer(wearer);

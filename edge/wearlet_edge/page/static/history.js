@@ -8,6 +8,9 @@ import { formatDuration, formatMinute, formatName, formatTime } from "./format.j
 import { showDays, showSets } from "./sets.js";
 
 const HOUR_S = 3600;
+// A night is shown from this hour of the evening before.
+const NIGHT_FROM_HOUR = 18;
+const SLEEP_STAGES = ["wake", "rem", "nrem"];
 const REFRESH_MS = 3000;
 // A long day takes the gateway a while, and it should spend little of its time on that.
 const REST_PER_WORK = 10;
@@ -17,19 +20,22 @@ const LONG_AXIS_S = 600;
 const ZONE = encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone);
 
 let refreshTimer;
+let isOvernight = false;
 // Only the answer to the latest request is shown.
 let requestCount = 0;
 
-/** Return the local date as YYYY-MM-DD. */
+/** Return the local date as YYYY-MM-DD. A night that has begun is tomorrow's. */
 function today() {
   const now = new Date();
+  if (isOvernight && now.getHours() >= NIGHT_FROM_HOUR) now.setDate(now.getDate() + 1);
   const shifted = new Date(now.getTime() - 60000 * now.getTimezoneOffset());
   return shifted.toISOString().slice(0, 10);
 }
 
-/** Return the chosen day's Unix times, from one local midnight to the next. */
+/** Return the chosen day's Unix times, from midnight on; or those of the night that ends on it. */
 function chosenDay() {
   const start = new Date(`${$("#day").value}T00:00`);
+  if (isOvernight) start.setHours(NIGHT_FROM_HOUR - 24);
   const end = new Date(start);
   end.setDate(start.getDate() + 1);
   return { since: start.getTime() / 1000, until: end.getTime() / 1000 };
@@ -53,6 +59,10 @@ function lane(label, { start, end, seconds, spans }) {
   return element("div", { className: "lane" }, name, total, marks);
 }
 
+function depthOf(label) {
+  return SLEEP_STAGES.includes(label) ? SLEEP_STAGES.indexOf(label) : SLEEP_STAGES.length;
+}
+
 function showNote(text) {
   $("#timeline").replaceChildren(element("p", { className: "quiet" }, text));
 }
@@ -61,6 +71,8 @@ function showTimeline(summary) {
   const { start, end, seconds } = summary;
   const longestFirst = Object.keys(seconds).sort((a, b) => seconds[b] - seconds[a]);
   if (longestFirst.length === 0) return showNote("Nothing was decided in this time.");
+  // With wake on top and the deepest sleep below, the lanes make a hypnogram.
+  if (isOvernight) longestFirst.sort((a, b) => depthOf(a) - depthOf(b));
   const format = end - start < LONG_AXIS_S ? formatTime : formatMinute;
   const times = axis([start, (start + end) / 2, end].map(format));
   $("#timeline").replaceChildren(...longestFirst.map((label) => lane(label, summary)), times);
@@ -70,7 +82,7 @@ function showTimeline(summary) {
 function listHours(spansByLabel) {
   const spans = Object.values(spansByLabel).flat();
   const { since, until } = chosenDay();
-  const options = [element("option", { value: "" }, "The whole day")];
+  const options = [element("option", { value: "" }, isOvernight ? "The night before" : "The whole day")];
   for (let hour = since; hour < until; hour += HOUR_S) {
     if (!spans.some(([from, to]) => from < hour + HOUR_S && to >= hour)) continue;
     options.push(element("option", { value: hour }, `From ${formatMinute(hour)}`));
@@ -112,6 +124,15 @@ export function load() {
   $("#day").value ||= today();
   listHours({});
   reload();
+}
+
+/** Show nights in place of days, if `api/wearer` says that the model is for those. */
+export function showWearer(wearer) {
+  if (isOvernight === wearer.overnight) return;
+  isOvernight = wearer.overnight;
+  $("#day").value = today();
+  $("#hour").replaceChildren();
+  load();
 }
 
 function downloadCsv(kind) {

@@ -13,10 +13,11 @@ let mendedSet = null;
 // The list is built again only when it has changed, so that no button goes from under a finger.
 let shownSetsJson = "";
 
-/** Offer the classes that `api/wearer` gives. A model of a value has no sets. */
+/** Offer the classes that `api/wearer` gives. A value and a night have no sets. */
 export function showWearer(wearer) {
   classes = wearer.classes;
-  for (const card of document.querySelectorAll(".for-sets")) card.hidden = wearer.output === "value";
+  const hasSets = wearer.output === "class" && !wearer.overnight;
+  for (const card of document.querySelectorAll(".for-sets")) card.hidden = !hasSets;
 }
 
 function formatAmount({ start, end, repetitions, pace }) {

@@ -65,12 +65,15 @@ class HeartRateTwin(Twin):
     def connect(self) -> None:
         self.has_a_pulse = self.plays([*STREAMS[RATE], *STREAMS[INTERVALS]])
         self._notified_s = self._last_beat_s = -math.inf
+        self._waiting_ms: list[float] = []
 
     def read(self, characteristic: str) -> bytes:
         return bytes([87])
 
     def encode(self, first: int, values: Signal) -> list[Notification]:
         now_s = first / self.recipe.rate_hz
+        if self.recipe.has_intervals:
+            return self._encode_beats(now_s, self.picked(values, STREAMS[INTERVALS])[:, 0])
         if now_s < self._notified_s + 1:
             return []
         bpm, interval_ms = self.picked(values, [*STREAMS[RATE], *STREAMS[INTERVALS]])[0]
@@ -81,10 +84,23 @@ class HeartRateTwin(Twin):
         self._notified_s = now_s
         beats = min(int((now_s - self._last_beat_s) / interval_s + 1e-9), self.MOST_INTERVALS)
         self._last_beat_s += beats * interval_s
-        flags = CONTACT | CONTACT_SUPPORTED | (HAS_INTERVALS if beats else 0)
-        rate = int(np.clip(round(bpm or 60 / interval_s), 0, 255))
-        ticks = [round(interval_s * TICKS_PER_S)] * beats
-        return [(MEASUREMENT, struct.pack(f"<BB{beats}H", flags, rate, *ticks))]
+        return [_measurement(bpm or 60 / interval_s, [interval_s] * beats)]
+
+    def _encode_beats(self, now_s: float, samples_ms: np.ndarray) -> list[Notification]:
+        """Send the recording's very beats."""
+        self._waiting_ms += samples_ms[samples_ms > 0].tolist()
+        if now_s < self._notified_s + 1:
+            return []
+        intervals_s = [interval_ms / 1000 for interval_ms in self._waiting_ms]
+        self._notified_s, self._waiting_ms = now_s, []
+        return [_measurement(60 / intervals_s[-1] if intervals_s else 60, intervals_s)]
+
+
+def _measurement(bpm: float, intervals_s: list[float]) -> Notification:
+    flags = CONTACT | CONTACT_SUPPORTED | (HAS_INTERVALS if intervals_s else 0)
+    ticks = [min(round(interval_s * TICKS_PER_S), 0xFFFF) for interval_s in intervals_s]
+    rate = int(np.clip(round(bpm), 0, 255))
+    return MEASUREMENT, struct.pack(f"<BB{len(ticks)}H", flags, rate, *ticks)
 
 
 class HeartRateDriver(Driver):
@@ -108,7 +124,8 @@ class HeartRateDriver(Driver):
         return [MEASUREMENT]
 
     async def start(self, client: BleakClient, wanted: Collection[int]) -> None:
-        nearest_rate([1], self.recipe.rate_hz, "heart rate")
+        if not self.recipe.has_intervals:
+            nearest_rate([1], self.recipe.rate_hz, "heart rate")
 
     def decode(self, packets: Sequence[Packet]) -> dict[int, Samples]:
         rates: list[tuple[float, float]] = []
