@@ -7,12 +7,16 @@ of the last 60 s for rhythm and the last 5 minutes for sleep. For rhythm it gets
 import functools
 
 import numpy as np
+import wfdb
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import cohen_kappa_score
 
+from benchmarks.accuracy import DS1
 from benchmarks.protocols import Bench
+from wearlet_edge.files.opening import open_recording
 from wearlet_edge.model.decider import smoothed
 from wearlet_edge.signal.targets import window_targets
+from wearlet_export.data.publishers import MITDB_PACED
 from wearlet_export.evaluation.forest import TREES
 
 PEER_SPANS_S = {"rhythm": 60, "sleep": 300}
@@ -58,6 +62,43 @@ def figures(task, truth, guess):
     return [100 * np.mean((guess == truth)[(truth == POSITIVE) == side]) for side in (True, False)]
 
 
+def on_other_recordings(bench, models):
+    """Score `rhythm` on MIT-BIH's ECGs through our own detector. Their people are new to it."""
+    halves = {True: [], False: []}
+    for path in sorted((bench.data / "mitdb").rglob("[12]??.atr")):
+        if path.stem in MITDB_PACED:
+            continue
+        marks = wfdb.rdann(str(path.with_suffix("")), "atr")
+        changes = [
+            (at / marks.fs, note)
+            for at, note in zip(marks.sample, marks.aux_note, strict=True)
+            if note.startswith("(")
+        ]
+        starts_s, rhythms = (
+            np.array([at for at, _ in changes]),
+            np.array([note[:5] for _, note in changes]),
+        )
+        recipe = models[0].recipe
+        (segment,) = open_recording(path.with_suffix(".hea"), recipe).segments()
+        for model in models:
+            decided = model.runtime.embed(segment).decide(model.head(), model.runtime.manifest)
+            first, last = (
+                np.searchsorted(starts_s, decided.time - back_s, "right") - 1
+                for back_s in (recipe.window_s, 0)
+            )
+            is_positive = [
+                rhythms[max(a, 0) : b + 1] == "(AFIB" for a, b in zip(first, last, strict=True)
+            ]
+            is_clear = np.array([own.all() or not own.any() for own in is_positive])
+            truth = np.where([own.any() for own in is_positive], POSITIVE, "other")
+            halves[int(path.stem) in DS1].append(
+                (truth[is_clear], decided.label.astype(str)[is_clear])
+            )
+    for title, pairs in (("DS1", halves[True]), ("DS2", halves[False])):
+        pooled = figures("rhythm", *map(np.concatenate, zip(*pairs, strict=True)))
+        print(f"best guess on the ECGs of MIT-BIH's {title}: {np.round(pooled, 1)}")
+
+
 def measure(bench, task):
     """Print each side's figures over all windows, and as the mean over wearers."""
     dataset = bench.dataset(task)
@@ -73,7 +114,7 @@ def measure(bench, task):
             targets += window_targets(recipe, segment, ends).tolist()
         return np.array(rows), np.array(targets)
 
-    results = {}
+    results, models = {}, []
     for number, (model, held_out) in enumerate(bench.folds(task)):
         training = [peer_rows(name) for name in dataset.without(held_out.wearers).wearers]
         rows, targets = map(np.concatenate, zip(*training, strict=True))
@@ -86,6 +127,7 @@ def measure(bench, task):
             random_state=number,
         ).fit(rows[targets != ""], targets[targets != ""])
         manifest = model.runtime.manifest
+        models.append(model)
         for name in held_out.wearers:
             parts = map(model.runtime.embed, held_out.only([name]).segments())
             decided = [part.decide(model.head(), manifest) for part in parts]
@@ -109,6 +151,8 @@ def measure(bench, task):
         pooled = figures(task, *map(np.concatenate, zip(*pairs, strict=True)))
         by_wearer = np.nanmean([figures(task, *pair) for pair in pairs], axis=0)
         print(f"{side}: pooled {np.round(pooled, 3)}, mean over wearers {np.round(by_wearer, 3)}")
+    if task == "rhythm":
+        on_other_recordings(bench, models)
 
 
 if __name__ == "__main__":

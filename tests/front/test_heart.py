@@ -5,10 +5,11 @@ from datetime import datetime
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 import wearlet
-from tests.helpers import json_lines, quick, wait_until, write_csv
+from tests.helpers import h10, json_lines, quick, wait_until, write_csv
 from tests.rigs.serving import ask, call, serving_here
 from wearlet_edge.model.bouts.bout import Bout
 from wearlet_edge.wearers.journal import Journal
@@ -78,6 +79,18 @@ def test_a_simulated_strap_gives_the_decisions_of_its_file(rhythm):
     assert live[5].time == pytest.approx(from_file[5].time, abs=1.5)
 
 
+def test_an_h10_gives_its_intervals_and_not_its_ecg(bluez):
+    recipe = wearlet.load_recipe("rhythm")
+    intervals_ms = np.tile([300.0, 410.0, 350.0], 40)
+    h10(recipe, bluez, wearlet.Arrays(intervals_ms).segments(recipe)[0].values)
+    with wearlet.Source("ble:Polar").open_live(recipe).blocks() as batches:
+        values = np.concatenate([block.values for block in next(iter(batches))])
+    received_ms = values[values > 0]
+    assert len(received_ms) >= 8
+    assert received_ms[3:] == pytest.approx(received_ms[:-3])
+    assert sorted(received_ms[:3]) == pytest.approx([300, 350, 410], abs=1)
+
+
 def test_intervals_in_memory_need_no_times(rhythm):
     model, (_, intervals_ms, _) = wearlet.load(rhythm[0]), heart(EPISODES, 9)
     expected = [own.label for own in model.run(rhythm[1])]
@@ -105,6 +118,19 @@ def test_states_of_the_heart_can_be_taught_from_nothing(rhythm, tmp_path):
     model.calibrate(write_heart(tmp_path / "a.csv", EPISODES, 3), "ann")
     bouts = model.bouts(write_heart(tmp_path / "b.csv", EPISODES[::-1], 3), "ann")
     assert [own.label for own in bouts] == [label for label, _ in EPISODES]
+
+
+def test_a_value_can_be_learnt_from_intervals(tmp_path):
+    for seed in range(5):
+        time_s, intervals_ms, labels = heart(NIGHT[:2], seed)
+        path = tmp_path / f"p{seed}" / "a.csv"
+        write_csv(
+            path, intervals_ms[:, None], names=["rr"], time_s=time_s, label=5 * (labels == "wake")
+        )
+    recipe = replace(quick(wearlet.load_recipe("rhythm")), output="value")
+    model = wearlet.Model(wearlet.export(wearlet.train(recipe, tmp_path, progress=False)))
+    values = model.decide(heart(NIGHT[:2], 9)[1]).value
+    assert (np.median(values[:50]), np.median(values[70:])) == pytest.approx((5, 0), abs=0.7)
 
 
 def test_a_night_is_staged_every_30_s(sleep):

@@ -40,6 +40,8 @@ def _is_bundle(path: Path) -> bool:
 def _echo_bundle(loaded: "wearlet.Model") -> None:
     recipe, manifest = loaded.recipe, loaded.runtime.manifest
     click.echo(f"{recipe.name} (format {manifest.format_version}, {manifest.wearer_count} wearers)")
+    if recipe.notice:
+        click.echo(recipe.notice)
     click.echo(
         f"Channels: {', '.join(f'{name} ({unit})' for name, unit in recipe.channels.items())}"
     )

@@ -7,7 +7,6 @@ import math
 from statistics import median
 
 import numpy as np
-from msgspec.structs import replace
 
 from wearlet_edge import units
 from wearlet_edge.errors import RecordingError
@@ -148,9 +147,7 @@ class EcgIntervalConditioner:
 
     def __init__(self, recipe: Recipe, source: str, report: QualityReport) -> None:
         self.origin_s: float | None = None
-        as_ecg = replace(
-            recipe, trigger="hop", overnight=False, rate_hz=ECG_RATE_HZ, window_s=1, hop_s=1
-        )
+        as_ecg = Recipe(recipe.name, ECG_RATE_HZ, window_s=1, hop_s=1, channels={"ecg": "mV"})
         self._ecg = Conditioner(as_ecg, source, report)
         self._intervals = IntervalConditioner(recipe, source, QualityReport())
         self._unit_s = seconds_per_unit(recipe)

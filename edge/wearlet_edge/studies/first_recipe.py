@@ -9,7 +9,7 @@ from wearlet_edge import units
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.files.matching import SENSOR_OF_QUANTITY, Match, Offer, match_channels
 from wearlet_edge.files.table import Column
-from wearlet_edge.names import canonical
+from wearlet_edge.names import INTERVAL_NAMES, canonical
 from wearlet_edge.recipe import MIN_WINDOW_SAMPLES, Recipe
 from wearlet_edge.studies.survey import Survey, SurveyedRecording
 
@@ -84,6 +84,19 @@ def _channel_line(channel: _Channel) -> str:
     return line
 
 
+def _recipe_for_intervals(survey: Survey, name: str, channel: _Channel) -> str:
+    lines = [
+        "# A first recipe, for the intervals between heartbeats.",
+        f"name = {json.dumps(name, ensure_ascii=False)}",
+        'trigger = "intervals"\nrate_hz = 4\nwindow_s = 60\nhop_s = 15',
+        f'output = "{"value" if survey.labels_are_values() else "class"}"',
+        "",
+        "[channels]",
+        _channel_line(channel),
+    ]
+    return "\n".join(lines) + "\n"
+
+
 def first_recipe(survey: Survey, name: str) -> str:
     """Return a recipe that reads the surveyed files. Motion sensors, if there are any, come first.
 
@@ -96,6 +109,8 @@ def first_recipe(survey: Survey, name: str) -> str:
     labels = [recording.labels for recording in survey.recordings if recording.labels.labels]
     if labels and all((own.start_s == own.end_s).all() for own in labels):
         raise RecordingError("these labels mark single beats: start from the recipe 'heartbeats'")
+    if len(channels) == 1 and canonical(channels[0].name) in INTERVAL_NAMES:
+        return _recipe_for_intervals(survey, name, channels[0])
     # An app may export several forms of acceleration, of which one goes by the plain name.
     motion = sorted(own for own in channels if _MOTION_CHANNEL.fullmatch(own.name))
     motion = motion or sorted(own for own in channels if _MOTION_CHANNEL.search(own.name))
