@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 import wearlet
 from tests.helpers import recall, wait_until
 from tests.rigs.serving import ask, call, free_port, serving_here
-from wearlet.demo_data.simulated_wearer import SimulatedWearer
+from wearlet.demo_data.simulated_wearer import SimulatedWearer, exercise_recordings
 from wearlet_edge.page import session
 
 # Notes each tone that the page sounds, and each time that it keeps the screen awake.
@@ -171,7 +171,7 @@ def test_a_mistyped_class_and_a_take_can_be_removed(page, link):
     assert wearlet.Wearers().show("ann") == []
 
 
-def test_the_demos_wearer_follows_the_prompts_through_a_reload(page, model, exercises):
+def test_the_demos_wearer_follows_the_prompts_through_a_reload(page, model):
     with serving_here({"ann": SimulatedWearer(speed=15)}) as links:
         page.goto(links["ann"] + "#calibrate")
         expect(page.locator("#status")).to_contain_text("Live")
@@ -182,7 +182,10 @@ def test_the_demos_wearer_follows_the_prompts_through_a_reload(page, model, exer
         expect(row(page, "upright row")).to_contain_text("recorded")
         button(page, "Calibrate").click()
         expect(page.locator("#classes .mark.learnt")).to_have_count(7)
-    assert recall(model, exercises, "abduction", "ann") > 0.8
+    performed = exercise_recordings()
+    recalls = [recall(model, performed, name, "ann") for name in performed]
+    # A take of the wrong exercise would cost its class nearly all of its windows.
+    assert min(recalls) > 0.8
 
 
 def test_recording_does_not_resume_after_the_gateway_starts_again(page, swinging):

@@ -31,7 +31,8 @@ EVERYDAY_S = 29.0
 IMPROVISED = ("clapping", "dribbling", "jogging", "catch", "typing")
 
 
-def _exercises() -> dict[str, Signal]:
+def exercise_recordings() -> dict[str, Signal]:
+    """Return what the wearer plays back for each exercise."""
     return {
         table.labels.labels[0]: table.values
         for wearer, table in demo_data.shoulder_tables()
@@ -53,7 +54,7 @@ class _Performance(LinkedSource):
     """A simulated sensor on someone who can do each exercise. For a new class they improvise."""
 
     def __init__(self, recipe: Recipe, speed: float) -> None:
-        exercises, everyday = _exercises(), _everyday_movements(recipe.rate_hz)
+        exercises, everyday = exercise_recordings(), _everyday_movements(recipe.rate_hz)
         self._movements = exercises | everyday
         self._routine = list(exercises)
         self._unused = itertools.cycle(IMPROVISED)

@@ -5,6 +5,7 @@ from scipy.spatial.transform import Rotation
 import wearlet
 from tests.export.signals import dataset_of, write_ecg
 from wearlet_edge.recipe import Training
+from wearlet_edge.signal.beat_windows import INTERVAL_INPUTS, SHAPE_INPUTS
 from wearlet_export.data.augmentations import rotation_matrices
 from wearlet_export.data.corpus import Corpus
 from wearlet_export.data.loading import load_dataset
@@ -122,5 +123,6 @@ def test_no_interval_ratio_of_a_beat_gets_more_than_timing_noise(tmp_path):
     sampler = sampler_of(load_dataset(tmp_path, wearlet.load_recipe("heartbeats")))
     chosen = np.arange(len(sampler.corpus.starts)).repeat(5)
     augmented, _ = sampler.augmented(chosen)
-    noise = (augmented - sampler.corpus.part(chosen).windows())[:, 0, 2:]
-    assert noise.std(axis=0) == pytest.approx([0.02] * 4, rel=0.15)
+    noise = (augmented - sampler.corpus.part(chosen).windows())[:, 0]
+    ratios = slice(SHAPE_INPUTS, INTERVAL_INPUTS.start)
+    assert noise[:, ratios].std(axis=0) == pytest.approx([0.02] * 4, rel=0.15)
