@@ -1,7 +1,7 @@
 """The hand-written gateway: a ring buffer, and the same weights on the whole window.
 
 It imports nothing of wearlet's. `folder` holds whole-window graphs and head.npz. As a script, it
-decides a CSV file or a Bluetooth sensor: peer_gateway.py FOLDER VARIANT SOURCE
+decides a CSV file or Bluetooth sensors: peer_gateway.py FOLDER VARIANT SOURCE...
 """
 
 import json
@@ -51,7 +51,8 @@ def whole_window_encoder(path, ring):
 
 
 class PeerGateway:
-    def __init__(self, folder, variant):
+    def __init__(self, folder, variant, sensor=0):
+        self.sensor = sensor
         head = np.load(f"{folder}/head.npz")
         self.classes, self.hop, self.window = (
             head["classes"].tolist(),
@@ -82,15 +83,11 @@ class PeerGateway:
 
     def report(self, samples):
         if decision := self.push(samples):
-            line = {"samples": self.seen, "label": decision[0], "confidence": float(decision[1])}
+            line = {"sensor": self.sensor, "label": decision[0], "confidence": float(decision[1])}
             print(json.dumps(line | {"logits": decision[2].tolist()}), flush=True)
 
 
-async def listen(gateway, address):
-    import asyncio
-
-    from bleak import BleakClient
-
+def packet_reader(gateway):
     pending, hop_bytes = bytearray(), 4 * gateway.hop * gateway.channels
 
     def on_packet(_, data):
@@ -99,17 +96,32 @@ async def listen(gateway, address):
             gateway.report(np.frombuffer(pending[:hop_bytes], "<f4").reshape(gateway.hop, -1))
             del pending[:hop_bytes]
 
-    async with BleakClient(address) as client:
-        await client.start_notify(CHARACTERISTIC, on_packet)
+    return on_packet
+
+
+async def listen(gateways, addresses):
+    import asyncio
+    import contextlib
+
+    from bleak import BleakClient
+
+    async with contextlib.AsyncExitStack() as stack:
+        for gateway, address in zip(gateways, addresses, strict=True):
+            client = await stack.enter_async_context(BleakClient(address))
+            # Packets then come through a socket, and not through dbus-daemon.
+            await client.start_notify(
+                CHARACTERISTIC, packet_reader(gateway), bluez={"use_start_notify": False}
+            )
         await asyncio.Event().wait()
 
 
-def main(folder, variant, source):
-    gateway = PeerGateway(folder, variant)
-    if source.startswith("ble:"):
+def main(folder, variant, *sources):
+    gateways = [PeerGateway(folder, variant, number) for number in range(len(sources))]
+    if sources[0].startswith("ble:"):
         import asyncio
 
-        return asyncio.run(listen(gateway, source[4:]))
+        return asyncio.run(listen(gateways, [source[4:] for source in sources]))
+    gateway, source = gateways[0], sources[0]
     columns = range(1, gateway.channels + 1)
     signal = np.loadtxt(source, np.float32, delimiter=",", skiprows=1, usecols=columns)
     for start in range(0, len(signal) - gateway.hop + 1, gateway.hop):

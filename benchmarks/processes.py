@@ -9,15 +9,19 @@ from pathlib import Path
 WEARLET = [sys.executable, "-m", "wearlet"]
 
 
+def _scheduled(pid, column):
+    paths = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(path.read_text().split()[column]) for path in paths)
+
+
 def cpu_s(pid):
     """Return the CPU time of all a process's threads."""
-    return (
-        sum(
-            int(path.read_text().split()[0])
-            for path in Path(f"/proc/{pid}/task").glob("*/schedstat")
-        )
-        / 1e9
-    )
+    return _scheduled(pid, 0) / 1e9
+
+
+def wake_ups(pid):
+    """Return how often any of a process's threads was given a core."""
+    return _scheduled(pid, 2)
 
 
 def memory_mb(pid, key="VmHWM"):

@@ -21,6 +21,8 @@ from wearlet import demo_data
 
 ROUNDS = 15
 HOPS_PER_ROUND = 1000
+LIVE_ROUNDS = 3
+CROWD = 16
 
 
 def shown(value):
@@ -36,6 +38,8 @@ def report(measure, peer, ours, unit):
 
 def check_same(model, peer_logits, labels):
     """The peer is spared the smoothing while it is timed, so apply that to its logits now."""
+    if min(len(peer_logits), len(labels)) < 20:
+        raise SystemExit("one side made too few decisions to compare")
     count, logits = model.runtime.manifest.smoothing, np.array(peer_logits)
     sums = [
         logits[max(i + 1 - count, 0) : i + 1].sum(axis=0)
@@ -94,6 +98,19 @@ def day_rows(folders):
     report("A day's recording in memory", *map(median, zip(*rounds, strict=True)), "s")
 
 
+def file_rows(folders):
+    folder = folders("short")
+    path, model = write_csv(folder / "day.csv", demo_signal(50 * 86_400)), folder / "model.wearlet"
+    script = [sys.executable, live.PEER.with_name("peer_day.py"), folder]
+    commands = [[*script, variant, path] for variant in VARIANTS if "litert" in variant]
+    commands.append(live.run(model)([path], folder))
+    rounds = [[whole_command(command, folder) for command in commands] for _ in range(3)]
+    *peers_s, ours_s = (median(run[1] for run in side) for side in zip(*rounds, strict=True))
+    labels = [line["label"] for line in json_lines(rounds[0][-1][2])]
+    check_same(wearlet.load(model), np.load(folder / "logits.npy")[:20_000], labels)
+    report("A day's recording, from a CSV file to printed decisions", min(peers_s), ours_s, "s")
+
+
 def command_rows(folders):
     folder = folders("short")
     model, variant = (
@@ -121,7 +138,8 @@ def command_rows(folders):
             "--wearer",
             "ann",
         ],
-        **{name: live.commands(folder, variant)[name](source) for name in ("peer", "run")},
+        "peer": live.peer(folder, variant)([source], folder),
+        "run": live.run(model)([source], folder),
     }
     runs = {name: [] for name in commands}
     for number in range(7):
@@ -144,41 +162,55 @@ def check_lines(model, peer, ours):
     check_same(model, [line["logits"] for line in peer], [line["label"] for line in ours])
 
 
+def in_turns(folder, sides, per_packet, wearers=1):
+    """Return each side's rounds. The first side is the peer, whose decisions the others must make."""
+    path = folder / "model.wearlet"
+    rounds = [
+        [live.measure(path, side, per_packet, wearers) for side in sides]
+        for _ in range(LIVE_ROUNDS)
+    ]
+    for peer, *others in rounds:
+        for ours in others:
+            for lines in zip(peer.lines, ours.lines, strict=True):
+                check_lines(wearlet.load(path), *lines)
+    return list(zip(*rounds, strict=True))
+
+
+def report_live(measure, peer, ours):
+    for title, field, unit in (("CPU", "cpu_us", "us"), ("wake-ups", "wake_ups", "a second")):
+        medians = [median(getattr(run, field) for run in side) for side in (peer, ours)]
+        report(f"{measure}: {title}", *medians, unit)
+
+
+def live_peer(folder):
+    return live.peer(folder, fastest_peer(folder, demo_signal(6400).reshape(-1, 16, 6)))
+
+
 def live_rows(folders):
     folder = folders("short")
-    commands = live.commands(folder, fastest_peer(folder, demo_signal(6400).reshape(-1, 16, 6)))
-    for per_packet, rounds in ((1, 3), (10, 1)):
-        pairs = [
-            [live.measure(folder, commands[side], per_packet) for side in ("peer", "run")]
-            for _ in range(rounds)
-        ]
-        sides = list(zip(*pairs, strict=True))
-        check_lines(wearlet.load(folder / "model.wearlet"), *(side.lines for side in pairs[0]))
-
-        def medians(field, sides=sides):
-            return [median(getattr(run, field) for run in side) for side in sides]
-
+    sides = [live_peer(folder), *(own(folder / "model.wearlet") for own in (live.run, live.serve))]
+    for per_packet in (1, 10):
+        peer, listened, unattended = in_turns(folder, sides, per_packet)
         packets = f"{50 // per_packet} packets a second"
-        report(f"Live CPU per second of signal, {packets}", *medians("cpu_us"), "us")
+        report_live(f"Someone is listening, {packets}", peer, listened)
+        report_live(f"No one is listening, {packets}", peer, unattended)
         delays_ms = [
-            np.percentile([ms for run in side for ms in run.delays_ms], 99) for side in sides
+            np.percentile([ms for run in side for ms in run.delays_ms], 99)
+            for side in (peer, listened)
         ]
         report(f"Last packet to decision, 99th percentile, {packets}", *delays_ms, "ms")
-        if per_packet == 1:
-            peer_us = medians("cpu_us")[0]
-            print(
-                "| dbus-daemon's CPU meanwhile | {:,.0f} us | {:,.0f} us | |".format(
-                    *medians("bus_cpu_us")
-                )
-            )
-            report("`run`, peak memory", *medians("memory_mb"), "MB")
-    names = ("serve", "serve without page")
-    served = [
-        [live.measure(folder, commands[name], 1, prints=False).cpu_us for name in names]
-        for _ in range(3)
-    ]
-    for name, cpu_us in zip(names, zip(*served, strict=True), strict=True):
-        report(f"Live CPU of {name}, storing", peer_us, median(cpu_us), "us")
+    peaks_mb = [median(run.memory_mb for run in side) for side in (peer, listened)]
+    report("`run`, peak memory", *peaks_mb, "MB")
+
+
+def crowd_rows(folders):
+    folder = folders("short")
+    model = folder / "model.wearlet"
+    with live.broker_port() as port:
+        sides = [live_peer(folder), live.serve(model, port), live.serve(model)]
+        peer, listened, unattended = in_turns(folder, sides, 1, CROWD)
+    report_live(f"{CROWD} wearers, with a broker", peer, listened)
+    report_live(f"{CROWD} wearers, no one listening", peer, unattended)
 
 
 def taught_rows(folders):
@@ -190,8 +222,7 @@ def taught_rows(folders):
         demo_data.write_session(folder / "first.csv", demo_data.WEARER, 0, 8)
 
         def cpu_us(model):
-            run = ["env", f"WEARLET_HOME={folder}", *WEARLET, "run", model, "--wearer", "ann"]
-            return live.measure(folder, lambda own: [*run, "--json", "--source", own], 1).cpu_us
+            return live.measure(model, live.run(model, "--wearer", "ann"), 1, home=folder).cpu_us
 
         for model in (demo_data.MODEL, taught):
             wearlet.load(model, home=folder).calibrate(folder / "first.csv", "ann")
@@ -201,17 +232,9 @@ def taught_rows(folders):
 
 def bout_rows(folders):
     """The peer's column has `serve` with its bouts switched off."""
-    folder = folders("short")
-    with_bouts = live.commands(folder, "")["serve without page"]
-
-    def without(source):
-        python, option, script, *arguments = with_bouts(source)
-        return [python, option, live.WITHOUT_BOUTS + script, *arguments]
-
-    rounds = [
-        [live.measure(folder, side, 1, prints=False).cpu_us for side in (without, with_bouts)]
-        for _ in range(7)
-    ]
+    model = folders("short") / "model.wearlet"
+    sides = live.serve(model, program=[sys.executable, "-c", live.WITHOUT_BOUTS]), live.serve(model)
+    rounds = [[live.measure(model, side, 1).cpu_us for side in sides] for _ in range(5)]
     report(
         "Live CPU of serve, without and with bouts", *map(median, zip(*rounds, strict=True)), "us"
     )
@@ -238,8 +261,10 @@ def precision_rows(folders):
 
 ROWS = {
     "live": live_rows,
+    "crowd": crowd_rows,
     "hop": hop_rows,
     "day": day_rows,
+    "file": file_rows,
     "commands": command_rows,
     "taught": taught_rows,
     "bouts": bout_rows,
