@@ -14,8 +14,9 @@ from tests.rigs.serving import call, serving_here
 from wearlet_edge.errors import WearerError
 from wearlet_edge.model.bouts.bout import Bout
 from wearlet_edge.model.decisions import Decision
+from wearlet_edge.page import routes
 from wearlet_edge.service import storage
-from wearlet_edge.wearers import history, journal
+from wearlet_edge.wearers import history_csv, journal
 from wearlet_edge.wearers.store import WearerStore
 
 MORNING_S = datetime.fromisoformat("2026-03-02T08:00+05:30").timestamp()
@@ -99,7 +100,8 @@ def test_a_download_that_breaks_off_is_not_saved(page, monkeypatch):
     def failing(*arguments):
         raise WearerError("the disk has failed")
 
-    monkeypatch.setattr(history, "csv_text", failing)  # once the header is on its way
+    monkeypatch.setattr(routes, "DOWNLOAD_TURN_S", 0)
+    monkeypatch.setattr(history_csv, "decision_lines", failing)  # once the header is on its way
     saved = []
     page.on("download", lambda download: saved.append(download))
     page.get_by_role("button", name="Decisions").click()

@@ -73,6 +73,7 @@ def serve_for(machine, seconds, wearer="ann", label="any", days=30):
     journal.add_decisions([Decision(5.0, label, 1.0, "ok")])
     journal.write()
     retention.mark()
+    retention.pack()
     machine.uptime_s += seconds
     machine.date_s += seconds
     while not retention.expire():

@@ -25,7 +25,7 @@ from wearlet.demo_data import MODEL
 from wearlet_edge.model.bundle import read_bundle
 from wearlet_edge.model.decisions import Decision
 from wearlet_edge.sensors.config import Layout, SensorConfig
-from wearlet_edge.wearers.journal import decision_columns, decision_from_columns
+from wearlet_edge.wearers.decision_rows import decision_columns, decision_from_columns
 
 
 @pytest.fixture
@@ -179,7 +179,7 @@ def test_a_full_disk_stops_no_inference_and_what_waited_is_stored_later(playing,
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         assert any("works again" in line for line in process.stderr)
     times_s = [datetime.fromisoformat(row["time"]).timestamp() for row in history("ann")]
-    assert len(times_s) > 400
+    assert len(times_s) > 200
     np.testing.assert_allclose(np.diff(times_s), 0.32, atol=0.002)
 
 

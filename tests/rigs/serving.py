@@ -66,12 +66,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def ask(link, method, path, body=None, headers=None, token=True):
+def ask(link, method, path, body=None, headers=None, token=True, timeout_s=20):
     url = urlsplit(link)
     headers = ({"Authorization": f"Bearer {url.query.removeprefix('token=')}"} if token else {}) | (
         headers or {}
     )
-    connection = http.client.HTTPConnection("127.0.0.1", url.port, timeout=20)
+    connection = http.client.HTTPConnection("127.0.0.1", url.port, timeout=timeout_s)
     try:
         connection.request(method, path, body, headers)
         response = connection.getresponse()

@@ -48,7 +48,7 @@ async def mend(
     )
     if old is not None and label is None and old.bout.label == UNSURE:
         return old, None
-    if old is None or not old.bout.is_class or not wearer.journal.has_ended(bout_id):
+    if old is None or not old.bout.is_class or bout_id >= wearer.journal.first_unfinished_id:
         raise RecordingError("there is no such finished set")
     bout = old.bout
     if repetitions is not UNSET and repetitions != bout.repetitions:

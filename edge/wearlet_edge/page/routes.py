@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import asdict
 from datetime import date, datetime, timedelta, tzinfo
 from typing import Annotated, TypeVar
@@ -22,7 +22,6 @@ from wearlet_edge.page.mending import mend
 from wearlet_edge.page.session import PageSession, event
 from wearlet_edge.signal.samples import Samples
 from wearlet_edge.sources.phone import PhoneSource
-from wearlet_edge.wearers.bout_rows import BoutRow
 from wearlet_edge.wearers.calibration import Calibration
 from wearlet_edge.wearers.erasing import forget
 from wearlet_edge.wearers.guided import PendingTakes
@@ -37,6 +36,7 @@ STALLED_S = 10.0
 LINK_COUNTERS = ("packets", "malformed", "lost_samples", "samples", "connections")
 DAY_S = 86_400
 MAX_LISTED_BOUTS = 200
+DOWNLOAD_TURN_S = 0.03
 
 Handler = Callable[[web.Request, PageSession], Awaitable[web.StreamResponse]]
 T = TypeVar("T")
@@ -262,25 +262,28 @@ async def _history_of(page: PageSession, since_s: float, until_s: float) -> Hist
     return await page.work(lambda own: History(own.store, own.wearer, since_s, until_s, unstored))
 
 
-async def _asked_bouts(request: web.Request, page: PageSession) -> list[BoutRow]:
+async def _asked_history(request: web.Request, page: PageSession) -> History:
     query = _query(request)
     since_s = time.time() - DAY_S if query.since is None else query.since
-    history = await _history_of(page, since_s, query.until)
-    return await page.work(lambda _: history.bouts())
+    return await _history_of(page, since_s, query.until)
 
 
 @_route("GET", "/api/history")
 async def _history(request: web.Request, page: PageSession) -> web.Response:
-    bouts = [row.bout for row in await _asked_bouts(request, page)]
-    return web.json_response(await page.work(lambda _: timeline(bouts)))
+    history = await _asked_history(request, page)
+    return web.json_response(await page.work(lambda _: timeline(history.bout_table())))
 
 
 @_route("GET", "/api/bouts")
 async def _bouts(request: web.Request, page: PageSession) -> web.Response:
-    asked, journal = await _asked_bouts(request, page), page.wearer.journal
-    rows = [row for row in asked if row.bout.is_class and journal.has_ended(row.id)]
-    listed = [row.as_dict() for row in rows[-MAX_LISTED_BOUTS:]]
-    return web.json_response({"bouts": listed, "count": len(rows)})
+    unfinished_id = page.wearer.journal.first_unfinished_id
+    history = await _asked_history(request, page)
+    table = await page.work(lambda _: history.bout_table())
+    ids = np.sort(table.id[table.is_class & (table.id < unfinished_id)]).tolist()
+    listed_ids = set(ids[-MAX_LISTED_BOUTS:])
+    rows = await page.work(lambda _: history.bouts(min(listed_ids, default=unfinished_id)))
+    listed = [row.as_dict() for row in rows if row.id in listed_ids]
+    return web.json_response({"bouts": listed, "count": len(ids)})
 
 
 @_route("POST", "/api/bouts")
@@ -300,9 +303,7 @@ async def _days(request: web.Request, page: PageSession) -> web.Response:
     days = [last - timedelta(earlier) for earlier in reversed(range(query.days))]
     # From a day earlier, so that a bout from before the first day is not cut to begin on it.
     history = await _history_of(page, midnight_s(days[0], zone, -1), midnight_s(last, zone, 2))
-    totals = await page.work(
-        lambda _: day_totals([row.bout for row in history.bouts()], days, zone)
-    )
+    totals = await page.work(lambda _: day_totals(history.bout_table(), days, zone))
     return web.json_response(totals)
 
 
@@ -312,28 +313,45 @@ async def _history_csv(request: web.Request, page: PageSession) -> web.StreamRes
     history = await _history_of(
         page, -math.inf if query.since is None else query.since, query.until
     )
-    pieces = history.csv(query.kind, query.time_zone())
-    disposition = f'attachment; filename="{query.kind}.csv"'
+    pieces = (text.encode() for text in history.csv(query.kind, query.time_zone()))
+    return await _download(request, page, pieces, f"{query.kind}.csv", "text/csv; charset=utf-8")
+
+
+@_route("GET", "/api/export")
+async def _export(request: web.Request, page: PageSession) -> web.StreamResponse:
+    zone, unstored = _query(request).time_zone(), page.wearer.journal.unstored()
+    own = page.wearer.model.personaliser
+    pieces = export_wearer(own.store, own.wearer, unstored, zone)
+    return await _download(request, page, pieces, "wearer.zip", "application/zip")
+
+
+def _next_pieces(pieces: Iterator[bytes]) -> bytes | None:
+    """Return what can be made in about DOWNLOAD_TURN_S, or None at the end."""
+    made, until_s = [], time.monotonic() + DOWNLOAD_TURN_S
+    for piece in pieces:
+        made.append(piece)
+        if time.monotonic() > until_s:
+            break
+    return b"".join(made) if made else None
+
+
+async def _download(
+    request: web.Request, page: PageSession, pieces: Iterator[bytes], name: str, content_type: str
+) -> web.StreamResponse:
+    """Send a file as it is made. The wearer's other requests take turns with it."""
+    disposition = f'attachment; filename="{name}"'
     response = web.StreamResponse(
-        headers={"Content-Type": "text/csv; charset=utf-8", "Content-Disposition": disposition}
+        headers={"Content-Type": content_type, "Content-Disposition": disposition}
     )
     try:
-        while text := await page.work(lambda _: next(pieces, "")):
+        while (data := await page.work(lambda _: _next_pieces(pieces))) is not None:
             await response.prepare(request)
-            await response.write(text.encode())
+            await response.write(data)
     except WearletError:
         if not (response.prepared and request.transport):
             raise
         request.transport.abort()  # so that half a file does not pass for the whole
     return response
-
-
-@_route("GET", "/api/export")
-async def _export(request: web.Request, page: PageSession) -> web.Response:
-    zone, unstored = _query(request).time_zone(), page.wearer.journal.unstored()
-    archive = await page.work(lambda own: export_wearer(own.store, own.wearer, unstored, zone))
-    headers = {"Content-Disposition": 'attachment; filename="wearer.zip"'}
-    return web.Response(body=archive, content_type="application/zip", headers=headers)
 
 
 @_route("POST", "/api/forget")

@@ -70,6 +70,7 @@ def _application(
             page = pages.get(digest(token.encode(errors="replace")))
             if page is None or page.wearer.forgotten:
                 return _refusal(401, "this link is not valid. Use the one that the gateway printed")
+            page.wearer.catch_up()
             try:
                 return await handler(request, page)
             except (WearletError, msgspec.MsgspecError, UnicodeError) as error:

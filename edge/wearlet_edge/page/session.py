@@ -74,11 +74,10 @@ class PageSession:
         self._changes = 0
 
     def _listen_if_needed(self) -> None:
-        # A new list, since the session may be going through the old one.
-        listeners = [listener for listener in self.wearer.listeners if listener != self._on_news]
         if self.viewers or self._prompts:
-            listeners.append(self._on_news)
-        self.wearer.listeners = listeners
+            self.wearer.add_listener(self._on_news)
+        else:
+            self.wearer.remove_listener(self._on_news)
 
     @contextlib.contextmanager
     def viewer(self) -> Iterator[Viewer]:

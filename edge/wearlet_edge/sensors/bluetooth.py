@@ -17,6 +17,7 @@ from bleak.uuids import normalize_uuid_16
 
 from wearlet_edge.errors import LinkLostError, SensorError
 from wearlet_edge.sensors.devices import Device, DeviceMemory, listed
+from wearlet_edge.sensors.pacing import Alarm
 from wearlet_edge.sensors.radio import (
     LINK_ERRORS,
     STOP_TIMEOUT_S,
@@ -47,6 +48,7 @@ class Adapter:
         self.scanner = SharedScanner()
         self.turn = asyncio.Lock()
         self.passed_over_until_s: dict[str, float] = {}
+        self.awaited: set[Alarm] = set()
 
 
 class _Search:

@@ -32,13 +32,14 @@ T = TypeVar("T")
 
 @dataclass
 class _Started:
-    """A connection whose streams were started. `heard_s` is when each last gave samples."""
+    """A connection whose streams were started, with when each last gave samples, and their time."""
 
     device: Device
     driver: Driver
     inbox: Inbox
     started_s: float
     heard_s: dict[int, float] = field(default_factory=dict)
+    last_samples_s: dict[int, float] = field(default_factory=dict)
     all_heard: asyncio.Event = field(default_factory=asyncio.Event)
     fell_silent: bool = False
 
@@ -60,6 +61,8 @@ class Link:
         silent_since_s: The channels that a connected device has stopped sending, each with the
             time of its last sample on the radio's clock.
         packet_interval_s: The longest normal wait for this sensor's next packet.
+        last_arrival_s: When the latest packet that was drained had come.
+        last_sample_s: Up to which time all of its streams have been drained.
     """
 
     def __init__(
@@ -73,17 +76,13 @@ class Link:
         self.silent_since_s: dict[str, float] = {}
         self.packet_interval_s = 0.0
         self.last_arrival_s = 0.0
+        self.last_sample_s = -math.inf
         self._handshake = Handshake(prefix, config, recipe, self.counts)
         self._device: Device | None = None
         self._started: _Started | None = None
         self._dropped = asyncio.Event()
         self._has_streamed = False
         self._last_drained: tuple[list[Packet], Times] | None = None
-
-    @property
-    def is_started(self) -> bool:
-        """Whether a device is connected and has been told to send."""
-        return self._started is not None
 
     async def run(self, wake: Callable[[], None], *, patient: bool) -> None:
         """Stream until cancelled, or until a simulation ends.
@@ -188,8 +187,17 @@ class Link:
             dropping.cancel()
             await asyncio.gather(working, dropping, return_exceptions=True)
 
+    def watch(self, watcher: Callable[[], None] | None) -> None:
+        """Have `watcher` called whenever a packet comes on this connection; or with None, no one."""
+        if self._started:
+            self._started.inbox.watch(watcher)
+
+    def collect(self) -> int:
+        """Fetch the packets that have arrived, and return how many are waiting to be drained."""
+        return self._started.inbox.collect() if self._started else 0
+
     def drain(self) -> list[tuple[int, Samples]]:
-        """Return the wanted columns of what has arrived, by stream, and notice a silent stream.
+        """Return the wanted columns of what was collected, by stream, and notice a silent stream.
 
         Raises SensorError if what arrives shows that the device does not suit.
         """
@@ -198,7 +206,7 @@ class Link:
             return []
         drained = []
         now_s = self.radio.now_s()
-        if packets := started.inbox.drain():
+        if packets := started.inbox.take():
             self.counts.packets += len(packets)
             self.last_arrival_s = packets[-1].arrival_s
             try:
@@ -207,7 +215,9 @@ class Link:
                 raise self._named(error) from error
             for stream, (time_s, values) in decoded.items():
                 if stream in self.routes and len(time_s):
-                    started.heard_s[stream] = now_s
+                    started.heard_s[stream] = self.last_arrival_s
+                    started.last_samples_s[stream] = float(time_s[-1])
+                    self.last_sample_s = min(started.last_samples_s.values())
                     self._last_drained = packets, time_s
                     wanted = values.take(self.routes[stream].columns, axis=1)
                     drained.append((stream, Samples(time_s, wanted)))

@@ -93,7 +93,8 @@ class SimulatedRadio:
         return steady_s + (self._offset_s or 0.0)
 
     def since_s(self, steady_s: float) -> float:
-        return (self.now_s() - steady_s) / self.speed + time.monotonic() - self._sent_at_s
+        played_s = (self._now_s or 0.0) - steady_s
+        return played_s / self.speed + time.monotonic() - self._sent_at_s
 
     @contextlib.asynccontextmanager
     async def connection(

@@ -172,6 +172,7 @@ async def running(plan: Plan, store: WearerStore) -> AsyncIterator[Gateway]:
             yield Gateway(store, sessions, storage)
         finally:
             notify_systemd("STOPPING=1")
+            storage.catch_up()
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)

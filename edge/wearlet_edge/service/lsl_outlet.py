@@ -24,7 +24,7 @@ class DecisionOutlet:
         info = pylsl.StreamInfo(name, "Markers", 1, pylsl.IRREGULAR_RATE, "string", source_id=name)
         info.set_channel_labels(["decision"])
         self._outlet = pylsl.StreamOutlet(info)
-        session.listeners.append(self._publish)
+        session.add_listener(self._publish)
 
     def _publish(self, blocks: Sequence[Block], decisions: Sequence[Decision]) -> None:
         if self._session.forgotten:

@@ -1,5 +1,6 @@
 """Publish decisions at least once. The journal is the outbox, so an outage loses nothing."""
 
+import asyncio
 import contextlib
 import functools
 import json
@@ -58,12 +59,15 @@ class Publisher:
         self._topics = Topics(config.topic, f"{self._database_id}-{_process_id(sessions)}")
         self._tls = tls_context(config)
         self._wake, self._closing = threading.Event(), threading.Event()
+        self._loop = asyncio.get_running_loop()
+        # When the retained messages are next compared with how things stand.
+        self._retain_at_s = 0.0
         # When each batch was decided, and for whom.
         self._live: deque[tuple[float, WearerSession, Sequence[Decision]]]
         self._live = deque(maxlen=MAX_LIVE_BATCHES)
         self._bouts: deque[tuple[float, WearerSession, Bout]] = deque(maxlen=MAX_WAITING_BOUTS)
         for session in sessions:
-            session.listeners.append(functools.partial(self._on_news, session))
+            session.add_listener(functools.partial(self._on_news, session))
             session.bouts.listeners.append(functools.partial(self._on_bout, session))
         self._thread = threading.Thread(target=self._run, name="wearlet-mqtt", daemon=True)
         self._thread.start()
@@ -73,13 +77,18 @@ class Publisher:
     ) -> None:
         if decisions:
             self._live.append((time.monotonic(), session, decisions))
-        has_status_changed = not blocks
-        if decisions or has_status_changed:
-            self._wake.set()
+        if not blocks:
+            self._retain_at_s = 0.0
+        if decisions or not blocks:
+            self._wake_soon()
+
+    def _wake_soon(self) -> None:
+        """Wake the thread once for all the wearers who are decided in this turn of the event loop."""
+        self._loop.call_soon(self._wake.set)
 
     def _on_bout(self, session: WearerSession, bout: Bout) -> None:
         self._bouts.append((time.monotonic(), session, bout))
-        self._wake.set()
+        self._wake_soon()
 
     def close(self, timeout_s: float) -> None:
         """Publish what is waiting, if the broker is there, and say goodbye."""
@@ -131,19 +140,21 @@ class Publisher:
         while True:
             is_closing = self._closing.is_set()
             self._wake.clear()
-            wanted = self._retained_messages(is_closing)
-            changed = [message for message in wanted.items() if message not in retained.items()]
-            own.deliver(changed, retain=True)
-            retained = wanted
+            if is_closing or not retained or time.monotonic() >= self._retain_at_s:
+                self._retain_at_s = time.monotonic() + IDLE_S
+                wanted = self._retained_messages(is_closing)
+                changed = [pair for pair in wanted.items() if pair not in retained.items()]
+                own.deliver(changed, retain=True)
+                retained = wanted
             self._publish_live(own)
             self._publish_bouts(own)
-            published = sum(self._publish_decisions(own, session) for session in self._sessions)
+            published = self._publish_decisions(own)
             if is_closing and not published:
                 break
             shared.exchange()
             if shared.received.pop(any_gateway, None) == b"offline":  # another one has stopped
                 shared.deliver([(any_gateway, "online")], retain=True)
-            if not published and not self._wake.wait(IDLE_S):
+            if published < MESSAGES_IN_FLIGHT and not is_closing and not self._wake.wait(IDLE_S):
                 own.exchange()
         shared.deliver([(any_gateway, "offline")], retain=True)
         own.say_goodbye()
@@ -168,14 +179,19 @@ class Publisher:
                 broker.deliver([(topic, json.dumps(bout.as_dict()))])
             self._bouts.popleft()
 
-    def _publish_decisions(self, broker: BrokerConnection, session: WearerSession) -> int:
-        """Deliver the wearer's oldest unpublished decisions, and return how many there were."""
-        numbered = [] if session.forgotten else session.journal.unpublished(MESSAGES_IN_FLIGHT)
-        if numbered:
-            topic = self._topics.of(session.name, "decision")
-            broker.deliver((topic, json.dumps(decision.as_dict())) for _, decision in numbered)
-            session.journal.published = numbered[-1][0]
-        return len(numbered)
+    def _publish_decisions(self, broker: BrokerConnection) -> int:
+        """Deliver each wearer's oldest unpublished decisions, and return how many there were."""
+        messages, last_numbers = [], {}
+        for session in self._sessions:
+            if not session.forgotten and session.journal.has_unpublished:
+                topic = self._topics.of(session.name, "decision")
+                for number, decision in session.journal.unpublished(MESSAGES_IN_FLIGHT):
+                    messages.append((topic, json.dumps(decision.as_dict())))
+                    last_numbers[session] = number
+        broker.deliver(messages)
+        for session, number in last_numbers.items():
+            session.journal.published = number
+        return len(messages)
 
     def _retained_messages(self, is_closing: bool) -> dict[str, str]:
         """Return the gateway's and the wearers' status, and the discovery entries, by topic."""

@@ -74,7 +74,6 @@ class WearerSession:
         source: Where the signal comes from now.
         bouts: Notes their bouts.
         learner: Learns on from what the pipeline hears.
-        listeners: Each is told of new signal, decisions and changes of status.
         latest: The latest decision, if there was one.
         latest_at_s: When that was made, on the steady clock; long ago after any trouble.
         latest_batches: The decisions on the pipeline's recent signal, and perhaps some before it.
@@ -95,7 +94,7 @@ class WearerSession:
     ) -> None:
         self.served, self.name = served, served.name
         self.model, self.journal = model, journal
-        self.listeners: list[Listener] = []
+        self._listeners: tuple[Listener, ...] = ()
         self.bouts = BoutLog(journal)
         self.latest: Decision | None = None
         self.latest_at_s = -math.inf
@@ -170,6 +169,7 @@ class WearerSession:
             self._adopt_heads(model)
         elif model.runtime is not self.refused_runtime:
             self._try_out(model)
+        self._tell([], [])
 
     def _adopt_heads(self, model: PersonalModel) -> None:
         old, self.model = self.model, model
@@ -225,8 +225,27 @@ class WearerSession:
         self._tell([], [])
 
     def missing_s(self) -> float:
-        """Return how long the source may sleep."""
-        return self.pipeline.missing_s()
+        """Return how long the source may sleep. Unless someone listens, it waits for `catch_up`."""
+        return self.pipeline.missing_s() if self._listeners else math.inf
+
+    def catch_up(self) -> None:
+        """Decide the signal that has been waiting."""
+        self.source.catch_up()
+
+    def add_listener(self, listener: Listener) -> None:
+        """Decide promptly from now on, and pass on new signal, decisions and changes of status."""
+        if listener in self._listeners:
+            return
+        was_unattended = not self._listeners
+        if was_unattended:
+            self.catch_up()  # what has been waiting is no news
+        self._listeners += (listener,)
+        if was_unattended:
+            self.catch_up()  # so that the source hears that it is awaited
+
+    def remove_listener(self, listener: Listener) -> None:
+        """Pass nothing on to it any more, if it was listening."""
+        self._listeners = tuple(own for own in self._listeners if own != listener)
 
     def feed(self, blocks: Sequence[Block]) -> list[Decision]:
         """Decide the source's next blocks, note them down and pass them on."""
@@ -251,11 +270,14 @@ class WearerSession:
             head, clock_offset_s = self.model.heads[0].head, self.source.shown_s(0.0)
             self.latest_batches.append(DecidedBatch(decisions, head, clock_offset_s))
             self.decided += len(decisions)
-            self._refusal, self._proven = "", None
+            self._proven = None
+            if self._refusal:
+                self._refusal = ""
+                self._tell([], [])
         self._tell(blocks, decisions)
 
     def _tell(self, blocks: Sequence[Block], decisions: Sequence[Decision]) -> None:
-        for listener in self.listeners:
+        for listener in self._listeners:
             listener(blocks, decisions)
 
     def _on_event(self, subject: str, state: str, detail: str) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import sqlite3
 import threading
 import time
@@ -25,9 +26,10 @@ log = logging.getLogger("wearlet")
 
 
 class StorageWorker:
-    """Writes the journals, expires old rows, learns on, and looks for new calibrations and bundles.
+    """Writes the journals, packs and expires rows, learns on, and looks for new heads and models.
 
-    `problem` says why nothing is being stored, and is empty while storing works.
+    It also sets the pace of the wearers to whom no one listens. They are decided together, just
+    before each commit. `problem` says why nothing is being stored, and is empty while storing works.
     """
 
     def __init__(
@@ -47,20 +49,36 @@ class StorageWorker:
         self._wake = threading.Event()
         self._is_closing = False
         self._expire_at_s = 0.0
+        self._has_rows_to_pack = False
         self._revisions: dict[int, object] = {}
         # For each session, the wearer's revision and the model that its heads were read for.
         self._read_for: dict[WearerSession, object] = {}
         for session in sessions:
-            self._watch_for_a_full_journal(session)
+            session.journal.on_filling_up = self._hurry
         self._thread = threading.Thread(target=self._run, name="wearlet-storage", daemon=True)
         self._thread.start()
+        self._plan_next_round()
 
-    def _watch_for_a_full_journal(self, session: WearerSession) -> None:
-        def hurry_if_full(*news: object) -> None:
-            if session.journal.is_filling_up and not self.problem:
-                self._wake.set()
+    def _plan_next_round(self) -> None:
+        # On a multiple of the period, where the links' own wake-ups fall too.
+        # A timer may fire a moment early, which must not plan the same round again.
+        rounds = math.floor(self._loop.time() / BATCH_S + 0.01)
+        self._loop.call_at((rounds + 1) * BATCH_S, self._begin_round)
 
-        session.listeners.append(hurry_if_full)
+    def _begin_round(self) -> None:
+        if not self._is_closing:
+            self._plan_next_round()
+            self.catch_up()
+            self._wake.set()
+
+    def catch_up(self) -> None:
+        """On the event loop, decide the signal that has been waiting."""
+        for session in self._sessions.copy():
+            session.catch_up()
+
+    def _hurry(self) -> None:
+        if not self.problem:
+            self._wake.set()
 
     def close(self, timeout_s: float) -> None:
         """Write what is left, and wait up to `timeout_s` for that."""
@@ -69,8 +87,13 @@ class StorageWorker:
         self._thread.join(timeout_s)
 
     def _run(self) -> None:
+        # Opening the database costs about as much as a commit does.
+        with self._store.database.kept_open():
+            self._do_rounds()
+
+    def _do_rounds(self) -> None:
         while True:
-            self._wake.wait(BATCH_S)
+            self._wake.wait()
             self._wake.clear()
             is_last_round = self._is_closing
             self._try_to_write(is_last_round)
@@ -105,7 +128,10 @@ class StorageWorker:
             if is_time_to_expire or is_last_round:
                 self._retention.mark()
         if is_time_to_expire:
+            self._has_rows_to_pack = True
             rewrite_if_needed(self._store.database)
+        if self._has_rows_to_pack and not is_last_round:
+            self._has_rows_to_pack = not self._retention.pack()
 
     def _write_journals(self, db: sqlite3.Connection) -> list[tuple[Journal, Progress]]:
         self._revisions = self._store.revisions()

@@ -20,4 +20,4 @@ class BluetoothSource(LinkedSource):
         for name, target, config, own_recipe in sensors_of(request, recipe):
             radio = BluetoothRadio(target, adapter, request.memory or RunMemory())
             links.append(Link(name, target, radio, config, own_recipe))
-        return cls(recipe, links)
+        return cls(recipe, links, adapter.awaited)

@@ -150,6 +150,9 @@ class LiveSource(SignalSource):
     def status(self) -> SourceStatus:
         """Return how things stand now."""
 
+    def catch_up(self) -> None:
+        """Feed the sink all that has arrived, and ask it afresh how much it is missing."""
+
     def prompt(self, label: str | None) -> None:
         """Hear which class the wearer is asked to do, if any. Only a simulated one needs telling."""
 

@@ -1,9 +1,9 @@
-"""Several links as one source of conditioned signal, woken once per decision."""
+"""Several links as one source of conditioned signal, woken only when its sink needs that."""
 
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from wearlet_edge.names import canonical
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.sensors.config import SensorConfig
 from wearlet_edge.sensors.link import Link
-from wearlet_edge.sensors.pacing import Pacer
+from wearlet_edge.sensors.pacing import Alarm
 from wearlet_edge.sensors.status import LinkStatus, SourceStatus
 from wearlet_edge.signal.outages import GapWatch, describe_missing, time_text
 from wearlet_edge.signal.path import Feed, SignalPath
@@ -21,10 +21,6 @@ from wearlet_edge.signal.samples import QualityReport, Samples
 from wearlet_edge.sources.contract import EventListener, LiveSource, SourceRequest
 from wearlet_edge.sources.sink import Sink
 
-# Wake this share of a hop after the deciding packet is due, so that it is nearly always in.
-MARGIN_OF_HOP = 0.1
-# Packets wait in bounded queues, and the watchdog needs its turn.
-LONGEST_SLEEP_S = 1.0
 # What one sensor sends waits, up to this many drains, until the others have been set up too.
 MAX_WAITING_DRAINS = 256
 
@@ -73,14 +69,20 @@ def _channel_shares(recipe: Recipe, names: Sequence[str]) -> dict[str, dict[str,
 
 
 class LinkedSource(LiveSource):
-    """Runs links, hands what they bring to a sink, and tells how they are doing."""
+    """Runs links, hands what they bring to a sink, and tells how they are doing.
 
-    def __init__(self, recipe: Recipe, links: Sequence[Link]) -> None:
+    Sources that are given the same `awaited` share their wake-ups when they are many.
+    """
+
+    def __init__(
+        self, recipe: Recipe, links: Sequence[Link], awaited: set[Alarm] | None = None
+    ) -> None:
+        self._awaited = set() if awaited is None else awaited
         self.links = links
         self.name = ", ".join(link.target for link in links)
         self.report = QualityReport()
         self._recipe = recipe
-        self._pacers = [Pacer(link) for link in links]
+        self._drain_and_wait: Callable[[], None] | None = None
         self._path: SignalPath | None = None
         self._feeds: dict[tuple[Link, int], int] = {}
         self._drained: deque[tuple[Link, int, Samples]] = deque(maxlen=MAX_WAITING_DRAINS)
@@ -102,29 +104,36 @@ class LinkedSource(LiveSource):
         ]
         return SourceStatus(links, self._fault, max(link.packet_interval_s for link in self.links))
 
+    def catch_up(self) -> None:
+        if self._drain_and_wait:
+            for link in self.links:
+                link.collect()
+            self._drain_and_wait()
+
     async def run(
         self, sink: Sink[object], *, patient: bool = False, on_event: EventListener | None = None
     ) -> None:
-        loop = asyncio.get_running_loop()
-        failure: asyncio.Future[None] = loop.create_future()
-        timer: asyncio.TimerHandle
+        failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
-        def wake() -> None:
-            nonlocal timer
-            timer.cancel()
-            if failure.done():
-                return
+        def drain_and_wait() -> None:
             try:
                 self._drain(sink)
                 for event in self._link_events() + self._fault_events():
                     if on_event:
                         on_event(*event)
-                timer = loop.call_later(self._sleep_s(sink), wake)
+                # The last sample that is missing may come as soon as the one before it has passed.
+                alarm.wait_for(max(sink.missing_s() - 1 / self._recipe.rate_hz, 0.0))
             except Exception as error:
+                stop_waking()
                 failure.set_exception(error)
 
-        timer = loop.call_later(LONGEST_SLEEP_S, wake)
-        tasks = [asyncio.create_task(link.run(wake, patient=patient)) for link in self.links]
+        def stop_waking() -> None:
+            self._drain_and_wait = None
+            alarm.cancel()
+
+        alarm = Alarm(self.links, drain_and_wait, self._awaited)
+        self._drain_and_wait = drain_and_wait
+        tasks = [asyncio.create_task(own.run(self.catch_up, patient=patient)) for own in self.links]
         try:
             running = set(tasks)
             while running or failure.done():
@@ -137,16 +146,15 @@ class LinkedSource(LiveSource):
                     sink.feed(self._path.finish(feed))
         finally:
             failure.cancel()
-            timer.cancel()
+            stop_waking()
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
     def _drain(self, sink: Sink[object]) -> None:
         self._reroute()
-        for link, pacer in zip(self.links, self._pacers, strict=True):
+        for link in self.links:
             self._drained.extend((link, stream, samples) for stream, samples in link.drain())
-            pacer.note_drain()
         while self._path and self._drained:
             link, stream, samples = self._drained.popleft()
             if (link, stream) in self._feeds:
@@ -213,11 +221,3 @@ class LinkedSource(LiveSource):
             since = time_text(self.shown_s(broken_since_s))
             return f"so many samples are lost that no window has been whole since {since}"
         return ""
-
-    def _sleep_s(self, sink: Sink[object]) -> float:
-        """Return the real time until every link should have brought what the next decision needs."""
-        margin_s = MARGIN_OF_HOP * min(self._recipe.hop_s, LONGEST_SLEEP_S)
-        missing_s = sink.missing_s()
-        due_s = max(pacer.until_due_s(missing_s, margin_s) for pacer in self._pacers)
-        longest_s = min(pacer.longest_sleep_s() for pacer in self._pacers)
-        return min(min(due_s, longest_s) / self.links[0].radio.speed, LONGEST_SLEEP_S)

@@ -18,7 +18,10 @@ class Sink(Protocol[T_co]):
         """Take the next blocks, and return what is now due."""
 
     def missing_s(self) -> float:
-        """Return how much more signal is needed before anything will be due."""
+        """Return how much more signal is needed before anything will be due.
+
+        It is infinite while the sink's owner has the source catch up whenever signal is wanted.
+        """
 
 
 class BlockSink:

@@ -2,18 +2,24 @@
 
 import logging
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from wearlet_edge.model.bouts.bout import Bout
 from wearlet_edge.model.bouts.settings import BoutSettings
 from wearlet_edge.model.bouts.tracker import BoutTracker, Pace
 from wearlet_edge.model.decisions import Decision
+from wearlet_edge.signal.samples import Flags, Times
 
 BOUT_COLUMNS = (
     "id, number, start_s, end_s, label, confidence, repetitions, pace, decisions, value, is_class"
 )
+TABLE_COLUMNS = "id, start_s, end_s, label, coalesce(repetitions, 0), is_class"
 # Earlier releases did not store the window, which in most recipes has about so many hops.
 USUAL_WINDOW_HOPS, USUAL_PAUSE_HOPS = 8, 12
 PACE_DECISIONS = 100
@@ -41,6 +47,39 @@ class BoutRow(NamedTuple):
     def columns(self) -> tuple[object, ...]:
         """Return its BOUT_COLUMNS."""
         return self.id, self.number, *self.bout[: Bout._fields.index("is_class") + 1]
+
+    def table_columns(self) -> tuple[object, ...]:
+        """Return its TABLE_COLUMNS."""
+        bout = self.bout
+        return self.id, bout.start, bout.end, bout.label, bout.repetitions or 0, bout.is_class
+
+
+class BoutTable(NamedTuple):
+    """What is needed to sum up many bouts, as an array for each of TABLE_COLUMNS."""
+
+    id: NDArray[np.int64]
+    start_s: Times
+    end_s: Times
+    label: NDArray[np.object_]
+    repetitions: NDArray[np.int64]
+    is_class: Flags
+
+    @classmethod
+    def of(cls, rows: Iterable[tuple[object, ...]]) -> "BoutTable":
+        """Return the table of some rows."""
+        records = np.fromiter(rows, np.dtype("i8, f8, f8, O, i8, ?"))
+        return cls._make(records[name] for name in records.dtype.names or ())
+
+    def only(self, chosen: Flags | NDArray[np.intp]) -> "BoutTable":
+        """Return some of the rows."""
+        return BoutTable._make(column[chosen] for column in self)
+
+    def by_label(self) -> dict[str, "BoutTable"]:
+        """Return each label's rows."""
+        places: dict[str, list[int]] = defaultdict(list)
+        for place, label in enumerate(self.label.tolist()):
+            places[label].append(place)
+        return {label: self.only(np.array(own)) for label, own in places.items()}
 
 
 def write_bouts(db: sqlite3.Connection, wearer_id: int, rows: Iterable[BoutRow]) -> None:

@@ -99,8 +99,15 @@ CREATE TABLE bouts (
     PRIMARY KEY (wearer, id)) WITHOUT ROWID;
 CREATE INDEX bouts_by_end ON bouts (wearer, end_s);
 """
+# `serve` packs the rows of earlier versions as it does its own, so the upgrade itself is quick.
+_VERSION_6 = """
+CREATE TABLE packs (
+    wearer INTEGER NOT NULL REFERENCES wearers ON DELETE CASCADE,
+    number INTEGER NOT NULL, first_s REAL NOT NULL, last_s REAL NOT NULL, data BLOB NOT NULL,
+    PRIMARY KEY (wearer, number));
+"""
 # Each takes the file from the version before it to its own. Released ones never change.
-_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5)
+_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5, _VERSION_6)
 FORMAT_VERSION = len(_MIGRATIONS)
 
 
@@ -113,23 +120,47 @@ def home_folder(home: Path | str | None = None) -> Path:
     return user_data_path("wearlet", appauthor=False)
 
 
+class _ThreadState(threading.local):
+    """`connection` is in a transaction. `kept` waits for the next one, while `is_keeping`."""
+
+    connection: sqlite3.Connection | None = None
+    kept: sqlite3.Connection | None = None
+    is_keeping = False
+
+
 class Database:
-    """Opens the file for each transaction, so that it can be shared by threads and processes."""
+    """Can be shared by threads and processes. By default, each transaction opens the file."""
 
     def __init__(self, home: Path | str | None = None) -> None:
         self.path = home_folder(home) / FILE_NAME
         self.reserve_path = self.path.with_name(RESERVE_NAME)
-        self._current = threading.local()
+        self._current = _ThreadState()
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
         """All or nothing. One begun inside another is part of it. Reading creates no file."""
-        if connection := getattr(self._current, "connection", None):
+        if connection := self._current.connection:
             yield connection
             return
         begin = "BEGIN IMMEDIATE" if write else "BEGIN"
-        with self.connection(create=write) as connection, self._begun(connection, begin):
+        keep = self._current.is_keeping and self.path.exists()
+        with self.connection(create=write, keep=keep) as connection, self._begun(connection, begin):
             yield connection
+
+    @contextmanager
+    def kept_open(self) -> Iterator[None]:
+        """Meanwhile, this thread's transactions use one connection for as long as none fails."""
+        self._current.is_keeping = True
+        try:
+            yield
+        finally:
+            self._current.is_keeping = False
+            if kept := self._take_kept():
+                kept.close()
+
+    def _take_kept(self) -> sqlite3.Connection | None:
+        kept, self._current.kept = self._current.kept, None
+        return kept
 
     @contextmanager
     def _begun(self, connection: sqlite3.Connection, begin: str) -> Iterator[None]:
@@ -168,17 +199,15 @@ class Database:
                 return job(connection)
 
     @contextmanager
-    def connection(self, *, create: bool) -> Iterator[sqlite3.Connection]:
+    def connection(self, *, create: bool, keep: bool = False) -> Iterator[sqlite3.Connection]:
         """Open the file, or an empty stand-in if there is none and `create` is false."""
-        if create and not self.path.exists():
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.path.touch(mode=0o600)  # SQLite gives its journal the same mode
-        location = self.path if self.path.exists() else ":memory:"
-        connection = None
+        connection = self._take_kept() if keep else None
         try:
-            connection = sqlite3.connect(location, timeout=BUSY_TIMEOUT_S, isolation_level=None)
+            connection = connection or self._connect(create)
             self._prepare(connection)
             yield connection
+            if keep:
+                self._current.kept, connection = connection, None
         except sqlite3.Error as error:
             is_full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
             kind = DiskFullError if is_full else WearerError
@@ -195,6 +224,13 @@ class Database:
         except WearerError as error:
             return str(error)
         return "" if verdict == "ok" else str(verdict)
+
+    def _connect(self, create: bool) -> sqlite3.Connection:
+        if create and not self.path.exists():
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.path.touch(mode=0o600)  # SQLite gives its journal the same mode
+        location = self.path if self.path.exists() else ":memory:"
+        return sqlite3.connect(location, timeout=BUSY_TIMEOUT_S, isolation_level=None)
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
         for setting in ("foreign_keys = ON", "secure_delete = ON", "synchronous = FULL"):

@@ -11,7 +11,7 @@ from wearlet_edge.wearers.database import Database
 from wearlet_edge.wearers.store import WearerStore
 
 # So many rows of each table change about 100 kB of the file, which the reserve has room for.
-ROWS_PER_STEP = {"decisions": 2000, "events": 500, "signals": 200, "bouts": 200}
+ROWS_PER_STEP = {"packs": 10, "decisions": 2000, "events": 500, "signals": 200, "bouts": 200}
 ALL_NUMBERS = 2**62
 
 log = logging.getLogger("wearlet")

@@ -1,20 +1,22 @@
 """Read back what was stored while a wearer was served."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime, tzinfo
-from itertools import islice
+from datetime import UTC, tzinfo
+from itertools import chain, islice
 from typing import Any, Literal
 
 import numpy as np
 
 from wearlet_edge.files.writing import csv_text, signal_header, signal_text
 from wearlet_edge.model.bouts.bout import Bout
-from wearlet_edge.model.decisions import Decision
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.samples import Signal
-from wearlet_edge.wearers.bout_rows import BOUT_COLUMNS, BoutRow
-from wearlet_edge.wearers.journal import DECISION_COLUMNS, Unstored, decision_from_columns
+from wearlet_edge.wearers import history_csv
+from wearlet_edge.wearers.bout_rows import BOUT_COLUMNS, TABLE_COLUMNS, BoutRow, BoutTable
+from wearlet_edge.wearers.decision_rows import DecisionTable, stored_after
+from wearlet_edge.wearers.journal import Unstored
 from wearlet_edge.wearers.store import WearerStore
 
 # Reading in short transactions lets the gateway write in between.
@@ -66,22 +68,60 @@ class History:
                 return
             number = page[-1][0]
 
-    def decisions(self) -> Iterator[Decision]:
-        """Give the decisions."""
-        return map(decision_from_columns, self._rows("decisions", DECISION_COLUMNS))
+    def _decision_tables(self) -> Iterator[DecisionTable]:
+        unstored = self._unstored.rows.get("decisions", [])
+        # Those rows may have been stored by now, and must not come twice.
+        below = unstored[0].number if unstored else math.inf
+        number, span_s = 0, (self._since_s, self._until_s)
+        while number < below:
+            with self._database.transaction() as db:
+                table = stored_after(db, self._wearer_id, number, span_s)
+            if table is None:
+                break
+            number = int(table.number[-1])
+            yield table.only(table.number < below)
+        if unstored:
+            yield DecisionTable.of([(row.number, *row.columns) for row in unstored])
 
-    def bouts(self) -> list[BoutRow]:
-        """Return the bouts, with the time between them. No decision is read.
+    def _decisions_csv(self, zone: tzinfo) -> Iterator[str]:
+        yield history_csv.DECISIONS_HEADER
+        for table in self._decision_tables():
+            is_within = (table.time_s >= self._since_s) & (table.time_s < self._until_s)
+            if is_within.any():
+                yield history_csv.decision_lines(table.only(is_within), zone)
+
+    def bouts(self, first_id: int = 0) -> list[BoutRow]:
+        """Return the bouts from an id on, with the time between them. No decision is read.
 
         One that crosses an end of the span is cut there, and has its count where it began.
         """
         span = [self._since_s, self._until_s]
-        rows = self._bout_rows("end_s >= ? AND start_s < ?", span)
+        rows = self._bout_rows("end_s > ? AND start_s < ? AND id >= ?", [*span, first_id])
         return [
             row._replace(bout=_cut(row.bout, *span))
             for _, row in sorted(rows.items())
-            if row.bout.end > self._since_s and row.bout.start < self._until_s
+            if self._overlaps(row.bout) and row.id >= first_id
         ]
+
+    def _overlaps(self, bout: Bout) -> bool:
+        return bout.end > self._since_s and bout.start < self._until_s
+
+    def bout_table(self) -> BoutTable:
+        """As `bouts`, but in no order, and far quicker for many."""
+        unstored = {row.id: row for row in self._unstored.bouts}
+        newer = [row.table_columns() for row in unstored.values() if self._overlaps(row.bout)]
+        query = (
+            f"SELECT {TABLE_COLUMNS} FROM bouts WHERE wearer = ? AND end_s > ? AND start_s < ? "
+            "AND id NOT IN (SELECT value FROM json_each(?))"
+        )
+        arguments = [self._wearer_id, self._since_s, self._until_s, json.dumps(list(unstored))]
+        with self._database.transaction() as db:
+            table = BoutTable.of(chain(db.execute(query, arguments), newer))
+        return table._replace(
+            start_s=np.maximum(table.start_s, self._since_s),
+            end_s=np.minimum(table.end_s, self._until_s),
+            repetitions=np.where(table.start_s < self._since_s, 0, table.repetitions),
+        )
 
     def bout(self, bout_id: int) -> BoutRow | None:
         """Return one whole bout, if there is such."""
@@ -104,18 +144,18 @@ class History:
     def csv(self, kind: Kind, zone: tzinfo = UTC) -> Iterator[str]:
         """Give a CSV file in pieces. Raw signal comes as a recording that `train` and `run` read."""
         if kind == "decisions":
-            rows = (_decision_row(decision, zone) for decision in self.decisions())
-            return _table("time,label,confidence,status,value,outputs", rows)
+            return self._decisions_csv(zone)
         if kind == "bouts":
-            rows = (_bout_row(row.bout, zone) for row in self.bouts())
-            return _table(
-                "start,end,seconds,label,decisions,confidence,value,repetitions,pace", rows
-            )
+            return self._bouts_csv(zone)
         if kind == "signal":
             return self._signal_csv()
         events = self._rows("events", "time_s, subject, state, detail")
-        rows = ((_iso(time_s, zone), *rest) for time_s, *rest in events)
-        return _table("time,subject,state,detail", rows)
+        rows = ((history_csv.iso_time(time_s, zone), *rest) for time_s, *rest in events)
+        return _table(history_csv.EVENTS_HEADER, rows)
+
+    def _bouts_csv(self, zone: tzinfo) -> Iterator[str]:
+        rows = (history_csv.bout_cells(row.bout, zone) for row in self.bouts())
+        yield from _table(history_csv.BOUTS_HEADER, rows)
 
     def _signal_csv(self) -> Iterator[str]:
         last_header = None
@@ -136,44 +176,7 @@ def _cut(bout: Bout, since_s: float, until_s: float) -> Bout:
 
 
 def _table(header: str, rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    yield header + "\n"
+    yield header
     remaining = iter(rows)
     while text := csv_text(islice(remaining, PAGE_ROWS)):
         yield text
-
-
-def _iso(time_s: float, zone: tzinfo) -> str:
-    return datetime.fromtimestamp(time_s, zone).isoformat(timespec="milliseconds")
-
-
-def _rounded(value: float | None) -> float | None:
-    return None if value is None else float(f"{value:.6g}")
-
-
-def _decision_row(decision: Decision, zone: tzinfo) -> Sequence[object]:
-    others = [
-        f"{name}: {other.label or _rounded(other.value)} ({other.status})"
-        for name, other in (decision.outputs or {}).items()
-    ]
-    return (
-        _iso(decision.time, zone),
-        decision.label,
-        round(decision.confidence, 4),
-        decision.status,
-        _rounded(decision.value),
-        "; ".join(others),
-    )
-
-
-def _bout_row(bout: Bout, zone: tzinfo) -> Sequence[object]:
-    return (
-        _iso(bout.start, zone),
-        _iso(bout.end, zone),
-        round(bout.seconds, 3),
-        bout.label,
-        bout.decisions,
-        round(bout.confidence, 4),
-        _rounded(bout.value),
-        bout.repetitions,
-        bout.pace and round(bout.pace, 1),
-    )

@@ -1,10 +1,9 @@
 """What a served wearer's gateway writes down, held in memory between batches."""
 
-import json
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from wearlet_edge.model.bouts.bout import Bout
@@ -12,26 +11,11 @@ from wearlet_edge.model.decisions import Decision
 from wearlet_edge.signal.samples import Signal
 from wearlet_edge.wearers.bout_rows import BoutRow, write_bouts
 from wearlet_edge.wearers.database import Database
+from wearlet_edge.wearers.decision_rows import decision_columns, decision_from_columns, stored_after
 
 # While the disk is full, this many rows of each kind wait; older ones are lost.
 MAX_WAITING_ROWS = 20_000
 TABLES = ("decisions", "events", "signals")
-DECISION_COLUMNS = "time_s, label, confidence, status, value, outputs"
-
-
-def decision_columns(decision: Decision) -> tuple[object, ...]:
-    """Return a decision as its DECISION_COLUMNS. Further outputs are JSON, each as such a list."""
-    outputs = json.dumps(decision.outputs) if decision.outputs else None
-    return *decision[:-1], outputs
-
-
-def decision_from_columns(columns: Sequence[Any]) -> Decision:
-    """Undo `decision_columns`."""
-    *fields, outputs_json = columns
-    outputs = None
-    if outputs_json:
-        outputs = {name: Decision._make(own) for name, own in json.loads(outputs_json).items()}
-    return Decision._make([*fields, outputs])
 
 
 class Row(NamedTuple):
@@ -75,6 +59,7 @@ class Journal:
     Attributes:
         published: The number of the latest decision that was published; None without MQTT.
         lost_decisions: How many were dropped unstored in this run, because storing kept failing.
+        on_filling_up: Is called while so much is waiting that it should be written early.
     """
 
     def __init__(self, database: Database, wearer_id: int, publishing: bool) -> None:
@@ -86,12 +71,14 @@ class Journal:
             query = "SELECT coalesce(max(id), 0) + 1 FROM bouts WHERE wearer = ?"
             (self._next_bout_id,) = db.execute(query, [wearer_id]).fetchone()
         self.lost_decisions = 0
+        self.on_filling_up: Callable[[], None] = lambda: None
         self._number: int = max(number, published or 0)
         self.published: int | None = None
         if publishing:
             # Turning MQTT on must not pour out what was decided while it was off.
             self.published = self._number if published is None else published
-        self._stored_number = self._number
+        # No decision with a later number has left memory.
+        self._last_stored_decision = self._last_decision = self._number
         self._written: Progress | None = None
         self._waiting = {table: deque[Row](maxlen=MAX_WAITING_ROWS) for table in TABLES}
         # Each bout that has ended or was mended, after the number that this change got.
@@ -102,6 +89,8 @@ class Journal:
         # The row first: the writer takes every number up to `_number` to be there.
         self._waiting[table].append(Row(self._number + 1, columns))
         self._number += 1
+        if len(self._waiting[table]) > MAX_WAITING_ROWS // 8:
+            self.on_filling_up()
 
     def add_decisions(self, decisions: Iterable[Decision]) -> None:
         """Note decisions."""
@@ -109,6 +98,7 @@ class Journal:
             if len(self._waiting["decisions"]) == MAX_WAITING_ROWS:
                 self.lost_decisions += 1
             self._add("decisions", decision_columns(decision))
+        self._last_decision = self._number
 
     def add_bout(self, bout: Bout) -> BoutRow:
         """Note a bout that has ended, and return its row."""
@@ -123,9 +113,10 @@ class Journal:
         self._waiting_bouts.append((self._number + 1, row))
         self._number += 1
 
-    def has_ended(self, bout_id: int) -> bool:
-        """Tell whether that id is a bout's for good."""
-        return bool(bout_id < self._next_bout_id)
+    @property
+    def first_unfinished_id(self) -> int:
+        """Each lower id is a bout's for good."""
+        return int(self._next_bout_id)
 
     def set_unfinished(self, bouts: Sequence[Bout]) -> None:
         """Note how far what has not ended has got, so that a crash does not lose it."""
@@ -147,11 +138,6 @@ class Journal:
         self.set_unfinished(())
 
     @property
-    def is_filling_up(self) -> bool:
-        """Whether so much is waiting that it should be written before the next batch is due."""
-        return any(len(rows) > MAX_WAITING_ROWS // 8 for rows in self._waiting.values())
-
-    @property
     def has_news(self) -> bool:
         """Whether a write would change anything."""
         return self._written != (self._number, self.published)
@@ -163,21 +149,21 @@ class Journal:
             rows, [row for _, row in self._waiting_bouts.copy()] + self._unfinished.rows()
         )
 
+    @property
+    def has_unpublished(self) -> bool:
+        """Whether `unpublished` may have anything to return."""
+        return self._last_decision > (self.published or 0)
+
     def unpublished(self, most: int) -> list[tuple[int, Decision]]:
         """Return the oldest decisions that MQTT has not delivered, each with its number."""
         published = self.published or 0
         # Copied first, since the writer lets go of rows as soon as they are stored.
         waiting = [row for row in self._waiting["decisions"].copy() if row.number > published]
-        numbered = [(row.number, row.columns) for row in waiting[:most]]
-        if self._stored_number > published:
+        if self._last_stored_decision > published:
             with self._database.transaction() as db:
-                stored = db.execute(
-                    f"SELECT number, {DECISION_COLUMNS} FROM decisions "
-                    "WHERE wearer = ? AND number > ? ORDER BY number LIMIT ?",
-                    [self.wearer_id, published, most],
-                )
-                numbered = [(row[0], row[1:]) for row in stored] or numbered
-        return [(number, decision_from_columns(columns)) for number, columns in numbered]
+                if stored := stored_after(db, self.wearer_id, published):
+                    return stored.only(slice(most)).numbered()
+        return [(row.number, decision_from_columns(row.columns)) for row in waiting[:most]]
 
     def write(self) -> Progress:
         """Insert the waiting rows. Once that is committed, pass the result to `written`."""
@@ -210,7 +196,10 @@ class Journal:
 
     def written(self, progress: Progress) -> None:
         """Let go of the rows that are safely stored."""
-        self._written, self._stored_number = progress, progress.number
+        self._written = progress
+        for row in self._waiting["decisions"].copy():
+            if row.number <= progress.number:
+                self._last_stored_decision = row.number
         for rows in self._waiting.values():
             while rows and rows[0].number <= progress.number:
                 rows.popleft()

@@ -9,8 +9,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from wearlet_edge.errors import DiskFullError
 from wearlet_edge.wearers import clocks
 from wearlet_edge.wearers.database import Database
+from wearlet_edge.wearers.decision_rows import pack_oldest
 from wearlet_edge.wearers.erasing import deleting_history
 
 # A long backlog is deleted over several rounds, so that new rows are stored in between.
@@ -73,6 +75,17 @@ class Retention:
         """Delete rows that are past their retention, and return whether that was all of them."""
         steps = list(islice(self._deleting_expired(), STEPS_PER_ROUND))
         return len(steps) < STEPS_PER_ROUND
+
+    def pack(self) -> bool:
+        """Pack the decisions that have been marked, and return whether that was all of them."""
+        try:
+            return not all(self._pack_some() for _ in range(STEPS_PER_ROUND))
+        except DiskFullError:  # they are whole as they are
+            return True
+
+    def _pack_some(self) -> bool:
+        with self._database.transaction(write=True) as db:
+            return pack_oldest(db)
 
     def _deleting_expired(self) -> Iterator[None]:
         for wearer_id, last_number in self._last_expired().items():

@@ -1,7 +1,7 @@
 """Move a wearer's calibration between gateways, as one zip."""
 
-import io
 import zipfile
+from collections.abc import Iterator
 from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Annotated, BinaryIO
@@ -46,18 +46,50 @@ class _Index(Struct):
     heard: list[_Heard] = []
 
 
+class _Outlet:
+    """A file that cannot seek, and that holds what was written only until it is taken."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def write(self, data: bytes) -> int:
+        self._pieces.append(data)
+        return len(data)
+
+    def flush(self) -> None:
+        """There is nothing to wait for."""
+
+    def close(self) -> None:
+        """There is nothing to let go of."""
+
+    def take(self) -> bytes:
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
+
+
 def export_wearer(
     store: WearerStore, wearer: str, unstored: Unstored | None = None, zone: tzinfo = UTC
-) -> bytes:
-    """Return a wearer's changes, takes and sums, which give the heads again, and their history.
+) -> Iterator[bytes]:
+    """Give a zip in pieces, some of them empty, each of which takes only a moment to make.
 
-    What is damaged is named in the log, and left out.
+    It has a wearer's changes, takes and sums, which give the heads again, and their history. What
+    is damaged is named in the log, and left out.
     """
-    archive, changes, heard = io.BytesIO(), [], []
-    with (
-        store.database.transaction(),
-        zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as zipped,
-    ):
+    outlet, history = _Outlet(), History(store, wearer, unstored=unstored)
+    # At the usual level, compressing would take longer than all the rest.
+    with zipfile.ZipFile(outlet, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
+        _write_calibration(zipped, store, wearer)
+        for kind in ("decisions", "bouts", "events", "signal"):
+            with zipped.open(f"{kind}.csv", "w", force_zip64=True) as file:
+                for text in history.csv(kind, zone):
+                    file.write(text.encode())
+                    yield outlet.take()
+    yield outlet.take()
+
+
+def _write_calibration(zipped: zipfile.ZipFile, store: WearerStore, wearer: str) -> None:
+    changes, heard = [], []
+    with store.database.transaction():
         for number, change in enumerate(store.changes(wearer)):
             takes = {f"takes/{number}-{i}.npz": t for i, t in enumerate(store.takes_of(change))}
             for name, take in takes.items():
@@ -70,13 +102,7 @@ def export_wearer(
             if sums := own.read():
                 heard.append(_Heard(own.task, own.encoder_id, f"heard/{number}.npz"))
                 zipped.writestr(heard[-1].file, pack(sums))
-        zipped.writestr(INDEX, msgspec.json.encode(_Index(FORMAT_VERSION, wearer, changes, heard)))
-    with zipfile.ZipFile(archive, "a", zipfile.ZIP_DEFLATED) as zipped:
-        for kind in ("decisions", "bouts", "events", "signal"):
-            with zipped.open(f"{kind}.csv", "w", force_zip64=True) as file:
-                for text in History(store, wearer, unstored=unstored).csv(kind, zone):
-                    file.write(text.encode())
-    return archive.getvalue()
+    zipped.writestr(INDEX, msgspec.json.encode(_Index(FORMAT_VERSION, wearer, changes, heard)))
 
 
 def _checked(take: StoredTake) -> StoredTake:

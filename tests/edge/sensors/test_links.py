@@ -1,5 +1,7 @@
 import asyncio
 import contextlib
+import math
+import socket
 import time
 from pathlib import Path
 
@@ -8,10 +10,12 @@ import pytest
 
 import wearlet
 from wearlet_edge.sensors import link as link_module
+from wearlet_edge.sensors import pacing
 from wearlet_edge.sensors.bluetooth import Adapter
 from wearlet_edge.sensors.config import SensorConfig
 from wearlet_edge.sensors.devices import RunMemory
 from wearlet_edge.sensors.drivers.custom import CustomTwin
+from wearlet_edge.sensors.packet_socket import PacketSocket
 
 RECIPE = wearlet.Recipe("counting", 200, 0.05, 0.05, {"number": "count", "owner": "count"})
 
@@ -167,3 +171,81 @@ def test_a_jump_of_the_wall_clock_breaks_no_window(bluez, monkeypatch):
             assert collector.link.radio.shown_s(0) - before_s == pytest.approx(1e7, abs=1)
 
     asyncio.run(scenario())
+
+
+def test_packets_that_no_one_waits_for_outlast_their_socket_and_are_fed_at_once(bluez):
+    device = counting_board(bluez, "A")
+    device.twin.samples_per_packet = 1
+
+    async def scenario():
+        async with Collector(device.values["Address"]) as collector:
+            await collector.more()
+            collector.missing_s = lambda: math.inf
+            collector.live.catch_up()
+            fed, until = len(collector.blocks), device.samples_sent + 600  # a socket holds 278
+            await collector.until(lambda: device.samples_sent > until)
+            assert len(collector.blocks) == fed
+            collector.live.catch_up()
+            return collector.values[:, 0], until
+
+    numbers, until = asyncio.run(scenario())
+    assert len(numbers) >= until - 1
+    # A busy machine makes the sensor's clock seem to drift, so the numbers may be interpolated.
+    np.testing.assert_allclose(np.diff(numbers), 1, atol=0.2)
+
+
+def test_a_late_packet_is_fed_when_it_comes_and_not_by_a_timer(bluez, monkeypatch):
+    monkeypatch.setattr(pacing, "LONGEST_SLEEP_S", 600)
+    monkeypatch.setattr(pacing, "SOCKET_PACKETS", 10**6)
+    device = counting_board(bluez, "A")
+
+    async def scenario():
+        async with Collector(device.values["Address"]) as collector:
+            await collector.more()
+            device.tamper = lambda number, packets: []
+            await asyncio.sleep(0.3)
+            drained = collector.link.counts.packets
+            await asyncio.sleep(0.2)
+            assert collector.link.counts.packets == drained
+            device.tamper = lambda number, packets: packets
+            await collector.until(lambda: collector.link.counts.packets > drained)
+
+    asyncio.run(scenario())
+
+
+def test_many_awaited_sensors_are_fed_at_the_same_moments(bluez, monkeypatch):
+    monkeypatch.setattr(pacing, "CROWD_STEP_S", 0.5)
+    devices = [counting_board(bluez, f"S{n}", n) for n in range(pacing.CROWD)]
+
+    async def scenario():
+        adapter = Adapter()
+        async with contextlib.AsyncExitStack() as stack:
+            collectors = [
+                await stack.enter_async_context(Collector(d.values["Address"], adapter))
+                for d in devices
+            ]
+            for collector in collectors:
+                await collector.more()
+            before = np.array([len(collector.blocks) for collector in collectors])
+            for _ in range(3):
+                await collectors[0].more()
+            return np.array([len(collector.blocks) for collector in collectors]) - before
+
+    feeds = asyncio.run(scenario())
+    assert feeds.min() >= 2
+    assert feeds.max() <= 4
+
+
+def test_a_packet_socket_gives_every_packet_whole_and_tells_its_end():
+    sent = [bytes([number % 256]) * (number * 37 % 100) for number in range(200)] + [bytes(512)]
+    theirs, ours = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    with theirs, contextlib.closing(PacketSocket(ours)) as reader:
+        assert (reader.read(), reader.has_ended) == ([], False)
+        before_s = time.time()
+        for data in sent:
+            theirs.send(data)
+        after_s = time.time()
+        theirs.close()
+        received, stamps_s = zip(*reader.read(), strict=True)
+        assert (list(received), reader.has_ended, reader.read()) == (sent, True, [])
+    assert before_s - 1e-5 <= min(stamps_s) <= max(stamps_s) <= after_s + 1e-5

@@ -1,5 +1,6 @@
 """Join a board's small packets, since timing a packet costs far more than reading it."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from wearlet_edge.sensors.config import Layout
@@ -13,50 +14,42 @@ LONGEST_RUN_S = 0.4
 class PacketJoiner:
     """Joins packets whose counters follow on, into packets of the same layout.
 
-    A packet after a loss stays alone, and the packet that came quickest, by which the clock learns,
-    stays the end of a packet. The clock counts fewer packets, so it allows for more jitter and takes
-    a little longer to believe a small drift.
+    A packet after a loss stays alone. A joined packet counts as having been delayed no more than
+    the quickest of its parts, by which the clock learns. The clock counts fewer packets, so it allows
+    for more jitter and takes a little longer to believe a small drift.
     """
 
     def __init__(self, layout: Layout, sample_bytes: int, rate_hz: float) -> None:
         self._header = layout.counter_bytes
         self._wrap = layout.counter_wrap
         self._sample_bytes = sample_bytes
-        self._bytes_per_s = sample_bytes * rate_hz
+        self._rate_hz = rate_hz
         self._next_counter: int | None = None
 
     def join(self, packets: Sequence[Packet]) -> Iterator[Packet]:
         """Give the same samples in fewer packets. Malformed packets are given as they are."""
-        run: list[Packet] = []
-        run_bytes = 0
+        header, most_samples = self._header, LONGEST_RUN_S * self._rate_hz
+        # The first packet of the run, and the payloads of the others.
+        run: list[bytes] = []
+        samples, least_lag_s, latest_s = 0, math.inf, math.inf
         for packet in packets:
-            counter = int.from_bytes(packet.data[: self._header], "little")
-            count, spare = divmod(len(packet.data) - self._header, self._sample_bytes)
+            characteristic, data, arrival_s = packet
+            counter = int.from_bytes(data[:header], "little")
+            count, spare = divmod(len(data) - header, self._sample_bytes)
             is_whole = count > 0 and not spare
             follows_on = is_whole and counter == self._next_counter
             self._next_counter = (counter + count) % self._wrap if is_whole else None
-            packet_bytes = count * self._sample_bytes
-            is_too_long = run_bytes + packet_bytes > LONGEST_RUN_S * self._bytes_per_s
-            is_too_late = bool(run) and packet.arrival_s > run[0].arrival_s + LONGEST_RUN_S
-            if run and (is_too_long or is_too_late or not follows_on):
-                yield from self._split_at_quickest(run)
-                run, run_bytes = [], 0
-            if follows_on:
-                run.append(packet)
-                run_bytes += packet_bytes
-            else:
+            is_full = samples + count > most_samples or arrival_s > latest_s
+            if run and (is_full or not follows_on):
+                yield Packet(characteristic, b"".join(run), least_lag_s + samples / self._rate_hz)
+                run, samples, least_lag_s = [], 0, math.inf
+            if not follows_on:
                 yield packet
+                continue
+            if not run:
+                latest_s = arrival_s + LONGEST_RUN_S
+            run.append(data[header:] if run else data)
+            samples += count
+            least_lag_s = min(least_lag_s, arrival_s - samples / self._rate_hz)
         if run:
-            yield from self._split_at_quickest(run)
-
-    def _split_at_quickest(self, run: Sequence[Packet]) -> Iterator[Packet]:
-        payloads, lags_s, sent_bytes = [], [], 0
-        for packet in run:
-            payloads.append(packet.data[self._header :])
-            sent_bytes += len(payloads[-1])
-            lags_s.append(packet.arrival_s - sent_bytes / self._bytes_per_s)
-        split = lags_s.index(min(lags_s)) + 1
-        for start, end in (0, split), (split, len(run)):
-            if start < end:
-                data = run[start].data[: self._header] + b"".join(payloads[start:end])
-                yield Packet(run[start].characteristic, data, run[end - 1].arrival_s)
+            yield Packet(characteristic, b"".join(run), least_lag_s + samples / self._rate_hz)
