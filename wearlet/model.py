@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -20,6 +21,7 @@ from wearlet_edge.model.bundle import Bundle, read_bundle
 from wearlet_edge.model.decider import NamedHead
 from wearlet_edge.model.decisions import Decision, Decisions
 from wearlet_edge.model.explain import Explainer, Explanation
+from wearlet_edge.model.moments import MomentPicker
 from wearlet_edge.model.pipeline import RECENT_S, BoutSink, Pipeline
 from wearlet_edge.model.runtime import Runtime
 from wearlet_edge.model.stream import Stream
@@ -223,11 +225,9 @@ class Model:
     def _own_sensors(self, wearer: str | None) -> WearerSensors | None:
         return None if wearer is None else WearerSensors(self._store, wearer)
 
-    def _segments(self, source: Input) -> list[Segment]:
-        return _described(source).segments(self.recipe, self.runtime.manifest.profile)
-
     def _takes(self, source: Input, wearer: str, last_s: float | None) -> list[NamedSegments]:
-        takes = _described(source).takes(self.recipe, self.runtime.manifest.profile, wearer)
+        profile = self.runtime.manifest.profile
+        takes = _described(source).takes(self.recipe, profile, wearer, last_s or math.inf)
         if last_s is None:
             return takes
         if len(takes) > 1:
@@ -328,7 +328,7 @@ class Model:
         self, source: Input, wearer: str | None = None, *, time_s: float | None = None
     ) -> Explanation:
         """Explain a recording's decision at `time_s`, or its last."""
-        return self.explainer(source, wearer).at(time_s)
+        return self.explainer(source, wearer, time_s=time_s).explanation()
 
     def channel_importance(
         self, source: Input, wearer: str | None = None
@@ -336,9 +336,15 @@ class Model:
         """Return, for each class decided in a recording, each channel's share in those decisions."""
         return self.explainer(source, wearer).channel_importance()
 
-    def explainer(self, source: Input, wearer: str | None = None) -> Explainer:
-        """Read and embed a recording once, to ask several things about it."""
-        head = self.head(wearer)
-        parts = [self.runtime.embed(segment) for segment in self._segments(source)]
+    def explainer(
+        self, source: Input, wearer: str | None = None, *, time_s: float | None = None
+    ) -> Explainer:
+        """Go through a recording once, for both `explain` and `channel_importance`."""
+        heads, picker = self._heads(wearer), MomentPicker(self.runtime, time_s)
+        opened = _described(source).open_recorded(self.recipe)
+        pipeline = Pipeline(self.runtime, heads, opened, moments=picker)
+        for _ in opened.process(pipeline):
+            pass
+        pipeline.finish()
         examples = [] if wearer is None else self.personaliser(wearer).examples()
-        return Explainer(self.runtime, head, parts, examples)
+        return Explainer(self.runtime, heads[0].head, picker, examples)

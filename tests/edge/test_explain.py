@@ -5,6 +5,7 @@ import pytest
 
 import wearlet
 from wearlet.demo_data import MODEL
+from wearlet_edge.files import table
 
 
 def log_odds(model, values, label):
@@ -84,3 +85,22 @@ def test_the_command_names_the_nearest_example(cli, model, session_files):
     assert set(found["importance"]) == set(model.classes)
     assert "Nearest calibration example: pendulum" in cli(*arguments, 10).stdout
     assert "no signal for a decision" in cli(*arguments, 1e6, fails=True).stderr
+
+
+@pytest.mark.parametrize("piece_rows", [7, 500])
+def test_the_size_of_a_recordings_pieces_changes_no_explanation(
+    model, exercises, monkeypatch, piece_rows
+):
+    values = np.concatenate([own[:700] for own in exercises.values()])
+    values[1000:1020] = np.nan
+    values[2000:2300] = 1
+    source, times_s = wearlet.Arrays(values), [None, 10, 23.3, 48.5]
+    whole = [model.explainer(source, time_s=time_s) for time_s in times_s]
+    monkeypatch.setattr(table, "PIECE_ROWS", piece_rows)
+    for time_s, expected in zip(times_s, whole, strict=True):
+        explainer = model.explainer(source, time_s=time_s)
+        explanation = explainer.explanation()
+        np.testing.assert_array_equal(explanation.signal, expected.explanation().signal)
+        assert explanation.score == pytest.approx(expected.explanation().score, abs=1e-3)
+    for label, shares in expected.channel_importance().items():
+        assert explainer.channel_importance()[label] == pytest.approx(shares, abs=2e-3)

@@ -74,8 +74,8 @@ def explain(
     model: Path, source: "wearlet.Source", at: float | None, wearer: str | None, as_json: bool
 ) -> None:
     """Show why a decision on a file was made, and which channels each class rests on."""
-    explainer = wearlet.load(model).explainer(source, wearer)
-    explanation = explainer.at(at)
+    explainer = wearlet.load(model).explainer(source, wearer, time_s=at)
+    explanation = explainer.explanation()
     importance = explainer.channel_importance()
     if as_json:
         echo_json(explanation.as_dict() | {"importance": importance})

@@ -1,13 +1,15 @@
 """A recording of one or more files, opened for a recipe."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-
-import numpy as np
+from itertools import chain
 
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.files.intervals import placed
+from wearlet_edge.files.label_rows import LabelRows
 from wearlet_edge.files.matching import Offer, ecg_for_intervals, match_channels
 from wearlet_edge.files.table import Piece, Table
 from wearlet_edge.recipe import Recipe
@@ -16,6 +18,9 @@ from wearlet_edge.signal.outages import describe_outages
 from wearlet_edge.signal.path import Feed, SignalPath
 from wearlet_edge.signal.samples import Block, QualityReport, unbroken_runs
 from wearlet_edge.signal.scale import SignalProfile, check_scale
+
+# Where only the end of a signal is wanted, its scale is still judged on this much.
+JUDGED_S = 600.0
 
 log = logging.getLogger("wearlet")
 
@@ -82,26 +87,33 @@ class Recording:
         readers = [group.table.read(group.columns, with_labels=False) for group in self._groups]
         return self._conditioned(readers)
 
-    def segments(self, profile: SignalProfile | None = None) -> list[Segment]:
-        """Read the whole signal with its labels, as a segment for each unbroken stretch.
+    def segments(
+        self, profile: SignalProfile | None = None, last_s: float = math.inf
+    ) -> list[Segment]:
+        """Read the signal with its labels, as a segment for each unbroken stretch.
 
         Args:
             profile: What the training signal was like, to check this signal's scale against.
+            last_s: At least so much of its end is kept. What comes before that takes no memory.
 
         Raises:
             RecordingError: As for `blocks`; also if the scale shows a wrong unit, or the labelled
                 intervals cannot be placed in the signal.
         """
-        pieces_by_group = [
-            list(group.table.read(group.columns, with_labels=True)) for group in self._groups
+        label_rows = [LabelRows() for _ in self._groups]
+        readers = [
+            own.noted(group.table.read(group.columns, with_labels=True))
+            for own, group in zip(label_rows, self._groups, strict=True)
         ]
-        runs = unbroken_runs(self._conditioned([iter(pieces) for pieces in pieces_by_group]))
-        rate_hz = self.recipe.rate_hz
-        start_s = runs[0].start_s(rate_hz)
+        rate_hz, blocks = self.recipe.rate_hz, self._conditioned(readers)
+        first = next(blocks)
+        kept = _last_blocks(chain([first], blocks), max(last_s, JUDGED_S) * rate_hz)
+        runs, start_s = unbroken_runs(kept), first.start_s(rate_hz)
+        is_whole = kept[0] is first
 
         # Times repeat after the clock jumps back, so labels are kept apart by the row at which
         # each clock begins.
-        clock_rows = sorted({run.clock_row for run in runs})
+        clock_rows = sorted({first.clock_row, *(run.clock_row for run in runs)})
         end_s = runs[-1].start_s(rate_hz) + len(runs[-1].values) / rate_hz
         if readings := self._label_readings():
             intervals = placed(readings, self.name, start_s, end_s)
@@ -109,11 +121,12 @@ class Recording:
                 raise RecordingError(f"{self.name}: the clock jumps back, so intervals are unclear")
             labels = dict.fromkeys(clock_rows, intervals)
         else:
-            labels = _intervals_from_label_column(pieces_by_group, clock_rows)
+            labelled = next((own for own in label_rows if own.has_labels), label_rows[0])
+            labels = labelled.intervals(clock_rows)
 
         segments = [labels[run.clock_row].label(run, rate_hz) for run in runs]
         check_scale(self.recipe, self.name, profile, [segment.values for segment in segments])
-        if self._readings and not any(segment.names for segment in segments):
+        if self._readings and is_whole and not any(segment.names for segment in segments):
             raise RecordingError(
                 f"{self.name} starts at {start_s:.1f} s, and no labelled interval falls in it "
                 f"(the first starts at {self._readings[0].start_s[0]:.1f} s). "
@@ -170,24 +183,13 @@ class Recording:
                 raise RecordingError(f"{self.name}: a clock jumps back, so they cannot be joined")
 
 
-def _intervals_from_label_column(
-    pieces_by_group: list[list[Piece]], clock_rows: list[int]
-) -> dict[int, Intervals]:
-    """Return the first label column as intervals, by the row at which their clock begins."""
-    time_s = np.empty(0)
-    labels = np.empty(0, object)
-    labelled_groups = [pieces for pieces in pieces_by_group if pieces[0].labels is not None]
-    if labelled_groups:
-        pieces = labelled_groups[0]
-        time_s = np.concatenate([piece.samples.time_s for piece in pieces])
-        values = np.concatenate([piece.samples.values for piece in pieces])
-        labels = np.concatenate([np.asarray(piece.labels) for piece in pieces])
-        # Conditioning drops incomplete rows before it counts them.
-        complete = np.isfinite(time_s) & np.isfinite(values).all(axis=1)
-        time_s = time_s[complete]
-        labels = labels[complete]
-    end_rows = [*clock_rows[1:], None]
-    return {
-        start: Intervals.from_rows(time_s[start:end], labels[start:end])
-        for start, end in zip(clock_rows, end_rows, strict=True)
-    }
+def _last_blocks(blocks: Iterable[Block], samples: float) -> deque[Block]:
+    """Return as few blocks from the end as have so many samples, or else all."""
+    kept: deque[Block] = deque()
+    count = 0
+    for block in blocks:
+        kept.append(block)
+        count += len(block.values)
+        while count - len(kept[0].values) >= samples:
+            count -= len(kept.popleft().values)
+    return kept

@@ -1,6 +1,5 @@
 """Why the model decided so: which moments and which channels counted."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,15 +10,13 @@ from wearlet_calibrate.head import Head
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.decisions import Decision
 from wearlet_edge.model.embedded import Embedded
+from wearlet_edge.model.moments import Moment, MomentPicker
 from wearlet_edge.model.runtime import Runtime
 from wearlet_edge.signal.samples import Signal
 
 BLANKED_STRETCHES = 12
-DECISIONS_PER_CLASS = 24
 # A channel whose level is this many spreads from zero has an offset, and zero would be absurd.
 OFFSET_SPREADS = 3
-# A decision is explained if it is within a window, or this long, of the time that was asked for.
-NEAR_ENOUGH_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -86,20 +83,11 @@ def _rounded_rows(signal: Signal) -> object:
 class _Case:
     """The decision on one valid window, and what becomes of it when its signal is changed."""
 
-    def __init__(
-        self, runtime: Runtime, head: Head, part: Embedded, index: int, label: str | None
-    ) -> None:
+    def __init__(self, runtime: Runtime, head: Head, moment: Moment) -> None:
         if not head.is_taught:
             raise RecordingError("nothing has been taught yet, so there is no decision to explain")
         self._runtime, self._head = runtime, head
-        windows = part.windows
-        first = index
-        while first > max(index + 1 - runtime.manifest.smoothing, 0) and not windows.bad[first - 1]:
-            first -= 1
-        self.signal = windows.signal[
-            first * windows.hop : index * windows.hop + runtime.windower.length
-        ]
-        self.embedding = part.embeddings[first : index + 1].mean(axis=0)
+        self.signal, self.embedding, label = moment.signal, moment.embedding, moment.decision.label
         self._placement = head.place(self.embedding[None])
         self.scores = head.scores(self.embedding[None], self._placement)[0]
         self.output = head.classes.index(label) if label else 0
@@ -142,24 +130,6 @@ class _Case:
         return moments
 
 
-def _nearest_window(
-    parts: Sequence[Embedded], time_s: float | None, within_s: float
-) -> tuple[Embedded, int]:
-    parts = [part for part in parts if len(part.embeddings)]
-    if not parts:
-        raise RecordingError("there is not yet a whole window of signal to explain")
-    first_s, last_s = parts[0].windows.time_s[0], parts[-1].windows.time_s[-1]
-    wanted_s = last_s if time_s is None else time_s
-    part = min(reversed(parts), key=lambda part: np.abs(part.windows.time_s - wanted_s).min())
-    distances_s = np.abs(part.windows.time_s - wanted_s)
-    if not distances_s.min() <= within_s:
-        raise RecordingError(
-            f"there is no signal for a decision at {wanted_s:.2f} s; it runs from "
-            f"{first_s:.2f} to {last_s:.2f} s"
-        )
-    return part, int(distances_s.argmin())
-
-
 def _nearest_example(
     runtime: Runtime, head: Head, examples: Sequence[Embedded], embedding: Signal
 ) -> Example | None:
@@ -178,67 +148,53 @@ def _nearest_example(
 
 
 def channel_importance(
-    runtime: Runtime, head: Head, parts: Sequence[Embedded]
+    runtime: Runtime, head: Head, picker: MomentPicker
 ) -> dict[str, dict[str, float]]:
     """Return, for each class that is decided, each channel's share of what its decisions rest on."""
-    places_by_label: dict[str, list[tuple[Embedded, int, str | None]]] = {}
-    for part in parts:
-        labels = part.decide(head, runtime.manifest).label
-        for index in np.flatnonzero(~part.windows.bad).tolist():
-            places_by_label.setdefault(labels[index] or "value", []).append(
-                (part, index, labels[index])
-            )
     importance = {}
-    for label, places in sorted(places_by_label.items()):
-        sampled = places[:: math.ceil(len(places) / DECISIONS_PER_CLASS)]
-        losses = [list(_Case(runtime, head, *place).channel_losses().values()) for place in sampled]
+    for label, moments in picker.samples().items():
+        losses = [list(_Case(runtime, head, own).channel_losses().values()) for own in moments]
         mean_losses = np.maximum(np.mean(losses, axis=0), 0)
         shares = (mean_losses / (mean_losses.sum() or 1)).round(4).tolist()
         importance[label] = dict(zip(runtime.windower.input_names, shares, strict=True))
     return importance
 
 
+def explain(
+    runtime: Runtime, head: Head, moment: Moment, examples: Sequence[Embedded] = ()
+) -> Explanation:
+    """Explain a decision. `examples` are the wearer's takes, in which the nearest window is sought."""
+    case, decision = _Case(runtime, head, moment), moment.decision
+    rate_hz = runtime.windower.input_rate_hz
+    exact_moments = case.exact_moments()
+    moments = case.blanked_moments() if exact_moments is None else exact_moments
+    return Explanation(
+        decision=decision,
+        score=float(case.scores[case.output]),
+        start_s=decision.time - runtime.windower.share_before_time * len(case.signal) / rate_hz,
+        rate_hz=rate_hz,
+        signal=case.signal,
+        moments=moments,
+        strength=moments / case.weighting(),
+        exact=exact_moments is not None,
+        channels=case.channel_losses(),
+        nearest=_nearest_example(runtime, head, examples, case.embedding),
+    )
+
+
 @dataclass(frozen=True)
 class Explainer:
-    """Explains a head's decisions on the embedded `parts` of a recording.
-
-    `examples` are the wearer's takes, among which the nearest window is sought.
-    """
+    """Explains the moments that were picked from a recording. Its methods raise RecordingError."""
 
     runtime: Runtime
     head: Head
-    parts: Sequence[Embedded]
+    picker: MomentPicker
     examples: Sequence[Embedded] = ()
 
-    def at(self, time_s: float | None, made: Decision | None = None) -> Explanation:
-        """Explain the decision nearest to `time_s`, or else the last. `made` is what it was, if known.
-
-        Raises RecordingError if there is no decision then, or its signal was bad.
-        """
-        runtime, head = self.runtime, self.head
-        part, index = _nearest_window(
-            self.parts, time_s, max(runtime.recipe.window_s, NEAR_ENOUGH_S)
-        )
-        if part.windows.bad[index]:
-            raise RecordingError("the signal was bad then, so there is no decision to explain")
-        decision = made or part.decide(head, runtime.manifest).at(index)
-        case = _Case(runtime, head, part, index, decision.label)
-        rate_hz = runtime.windower.input_rate_hz
-        exact_moments = case.exact_moments()
-        moments = case.blanked_moments() if exact_moments is None else exact_moments
-        return Explanation(
-            decision=decision,
-            score=float(case.scores[case.output]),
-            start_s=decision.time - runtime.windower.share_before_time * len(case.signal) / rate_hz,
-            rate_hz=rate_hz,
-            signal=case.signal,
-            moments=moments,
-            strength=moments / case.weighting(),
-            exact=exact_moments is not None,
-            channels=case.channel_losses(),
-            nearest=_nearest_example(runtime, head, self.examples, case.embedding),
-        )
+    def explanation(self) -> Explanation:
+        """Explain the decision that was asked for."""
+        return explain(self.runtime, self.head, self.picker.nearest(), self.examples)
 
     def channel_importance(self) -> dict[str, dict[str, float]]:
         """Return, for each class that is decided, each channel's share in those decisions."""
-        return channel_importance(self.runtime, self.head, self.parts)
+        return channel_importance(self.runtime, self.head, self.picker)

@@ -14,6 +14,7 @@ from wearlet_edge.model.bouts.stage import BoutStage
 from wearlet_edge.model.decider import Decider, NamedHead
 from wearlet_edge.model.decisions import Decision, Decisions
 from wearlet_edge.model.listening import EmbeddingQueue
+from wearlet_edge.model.moments import MomentPicker
 from wearlet_edge.model.runtime import Runtime
 from wearlet_edge.signal.labels import Segment
 from wearlet_edge.signal.samples import Block, Origin, Signal, Times
@@ -79,6 +80,7 @@ class Pipeline:
         on_drift: Is called when most decisions have been unsure for a while.
         heard: Is given the embeddings, for learning on.
         bouts: Is given the decisions, and makes bouts of them.
+        moments: Is given the first output's decisions, to pick some for explaining.
 
     Attributes:
         decided: How many decisions it has given.
@@ -93,8 +95,9 @@ class Pipeline:
         on_drift: Callable[[], None] | None = None,
         heard: EmbeddingQueue | None = None,
         bouts: BoutStage | None = None,
+        moments: MomentPicker | None = None,
     ) -> None:
-        self._bouts = bouts
+        self._bouts, self._moments = bouts, moments
         self.decided = 0
         self.faults: dict[str, str] = {}
         self._heard = heard
@@ -198,6 +201,8 @@ class Pipeline:
         self._decider.restart()
         if self._heard:
             self._heard.add_gap()
+        if self._moments:
+            self._moments.add_gap()
 
     def _decide(self, batch: WindowBatch | None) -> None:
         if batch is None:
@@ -210,6 +215,8 @@ class Pipeline:
             self._held.append(_Held(decisions, batch.time_s[part], signal))
             if self._heard:
                 self._heard.add(embeddings, bad)
+            if self._moments:
+                self._moments.add(decisions, signal, embeddings)
 
     def _embed(self, batch: WindowBatch) -> Iterator[tuple[slice, Signal, Signal]]:
         """Give the batch's windows in one or more parts, each with its signal and [window, size]."""

@@ -7,7 +7,8 @@ from wearlet_calibrate.head import Head
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.decisions import Decision
 from wearlet_edge.model.embedded import Embedded
-from wearlet_edge.model.explain import NEAR_ENOUGH_S, Explainer, Explanation
+from wearlet_edge.model.explain import Explanation, explain
+from wearlet_edge.model.moments import NEAR_ENOUGH_S, MomentPicker
 from wearlet_edge.model.pipeline import RECENT_S
 from wearlet_edge.service.session import WearerSession
 from wearlet_edge.signal.samples import Signal
@@ -104,8 +105,9 @@ class Snapshot:
         if not explainable:
             raise RecordingError("there is no recent decision to explain")
         made = explainable[-1] if time_s is None else self._nearest(time_s, explainable)
-        explainer = Explainer(self._runtime, made.head, [self.embedded()], examples)
-        return explainer.at(made.source_s, made=made.decision)
+        picker = MomentPicker.of(self._runtime, made.head, [self.embedded()], made.source_s)
+        moment = picker.nearest()._replace(decision=made.decision)
+        return explain(self._runtime, made.head, moment, examples)
 
     def embedded(self) -> Embedded:
         """Return the signal's windows. Raises RecordingError."""

@@ -17,6 +17,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from wearlet_edge.errors import WearletError
 from wearlet_edge.model.explain import channel_importance
+from wearlet_edge.model.moments import MomentPicker
 from wearlet_edge.model.pipeline import RECENT_S
 from wearlet_edge.page.mending import mend
 from wearlet_edge.page.session import PageSession, event
@@ -251,8 +252,9 @@ async def _importance(request: web.Request, page: PageSession) -> web.Response:
     snapshot, model = page.snapshot_with(None), page.wearer.model
 
     def importance(own: Personaliser) -> dict[str, dict[str, float]]:
-        parts = [snapshot.embedded(), *own.examples()]
-        return channel_importance(model.runtime, model.heads[0].head, parts)
+        head = model.heads[0].head
+        picker = MomentPicker.of(model.runtime, head, [snapshot.embedded(), *own.examples()])
+        return channel_importance(model.runtime, head, picker)
 
     return web.json_response(await page.work(importance))
 

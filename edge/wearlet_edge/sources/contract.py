@@ -1,5 +1,6 @@
 """The contract of a source. `kinds.py` lists the implementations."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,6 +22,9 @@ from wearlet_edge.sources.sink import BlockSink, Sink
 if TYPE_CHECKING:
     from wearlet_edge.sensors.bluetooth import Adapter
     from wearlet_edge.sources.threaded import ThreadedSource
+
+FULL_SPEED = 1e6
+NEEDS_RECORDING = "this needs a recording: make one with `wearlet record`"
 
 T = TypeVar("T")
 # Is given the subject, its new state and a detail, as a wearer's history stores them.
@@ -50,6 +54,7 @@ class SourceRequest:
         memory: The devices that are the wearer's own, if the source is for a wearer.
         adapter: The host's Bluetooth adapter, where a process shares it among sources.
         has_page: Whether the wearer's page is being served.
+        last_s: How much of a recording's end is needed of its segments.
     """
 
     locations: Sequence[tuple[str, str]]
@@ -60,6 +65,7 @@ class SourceRequest:
     memory: DeviceMemory | None = None
     adapter: "Adapter | None" = None
     has_page: bool = False
+    last_s: float = math.inf
 
 
 class SignalSource(ABC):
@@ -94,6 +100,13 @@ class SignalSource(ABC):
         """As `open`, for those who need signal that comes in its own time."""
 
     @classmethod
+    def open_recorded(cls, request: SourceRequest, recipe: Recipe) -> "SignalSource":
+        """As `open`, for signal that ends and is not waited for. Raises RecordingError otherwise."""
+        if not cls.has_recording:
+            raise RecordingError(NEEDS_RECORDING)
+        return cls.open(replace(request, speed=FULL_SPEED), recipe)
+
+    @classmethod
     def for_serving(cls, request: SourceRequest) -> SourceRequest:
         """Return the request as `serve` makes it, whose history is on the wall clock."""
         return replace(request, on_wall_clock=True, has_page=True)
@@ -101,14 +114,14 @@ class SignalSource(ABC):
     @classmethod
     def recording(cls, request: SourceRequest, recipe: Recipe) -> Recording:
         """Open the files behind the source. Raises RecordingError unless it `has_recording`."""
-        raise RecordingError("this needs a recording: make one with `wearlet record`")
+        raise RecordingError(NEEDS_RECORDING)
 
     @classmethod
     def segments(
         cls, request: SourceRequest, recipe: Recipe, profile: SignalProfile | None
     ) -> list[Segment]:
         """Return the whole signal with its labels, and check its scale against `profile`."""
-        return cls.recording(request, recipe).segments(profile)
+        return cls.recording(request, recipe).segments(profile, request.last_s)
 
     @classmethod
     def takes(

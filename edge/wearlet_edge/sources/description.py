@@ -1,8 +1,9 @@
 """What a user names as a source: arrays, files, pipes, `ble:NAME`, `lsl:NAME` or `sim:FILE`."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -81,15 +82,17 @@ class Arrays:
         """Prepare the arrays as a source."""
         return RecordedSource(self.recording(recipe))
 
+    open_recorded = open
+
     def segments(self, recipe: Recipe, profile: SignalProfile | None = None) -> list[Segment]:
         """Return the whole signal with its labels, and check its scale against `profile`."""
         return self.recording(recipe).segments(profile)
 
     def takes(
-        self, recipe: Recipe, profile: SignalProfile | None, wearer: str
+        self, recipe: Recipe, profile: SignalProfile | None, wearer: str, last_s: float = math.inf
     ) -> list[NamedSegments]:
         """Return the arrays as the only recording of a wearer."""
-        return [NamedSegments("", self.segments(recipe, profile))]
+        return [NamedSegments("", self.recording(recipe).segments(profile, last_s))]
 
 
 def _name_pairs(named: Named) -> list[tuple[str, str]]:
@@ -169,6 +172,10 @@ class Source:
         """As `open`, but files are played through simulated sensors."""
         return self.kind.open_live(self._request(memory, is_played=True), recipe)
 
+    def open_recorded(self, recipe: Recipe) -> SignalSource:
+        """As `open`, but it must have a recording, which then comes as fast as it is taken."""
+        return self.kind.open_recorded(self._request(), recipe)
+
     def open_for_serving(
         self, recipe: Recipe, memory: DeviceMemory, adapter: "Adapter"
     ) -> LiveSource:
@@ -185,10 +192,13 @@ class Source:
         return self.kind.segments(self._request(), recipe, profile)
 
     def takes(
-        self, recipe: Recipe, profile: SignalProfile | None, wearer: str
+        self, recipe: Recipe, profile: SignalProfile | None, wearer: str, last_s: float = math.inf
     ) -> list[NamedSegments]:
-        """As `segments`, for each take in a folder, or each of a wearer's recordings in a study."""
-        return self.kind.takes(self._request(), recipe, profile, wearer)
+        """As `segments`, for each take in a folder, or each of a wearer's recordings in a study.
+
+        Of each, only the last `last_s` seconds are sure to be there.
+        """
+        return self.kind.takes(replace(self._request(), last_s=last_s), recipe, profile, wearer)
 
     def _request(
         self,

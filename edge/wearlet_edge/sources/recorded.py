@@ -10,6 +10,7 @@ from wearlet_edge.files.recording import Recording
 from wearlet_edge.recipe import Recipe
 from wearlet_edge.signal.scale import SignalProfile
 from wearlet_edge.sources.contract import (
+    FULL_SPEED,
     Interceptor,
     LiveSource,
     NamedSegments,
@@ -20,8 +21,6 @@ from wearlet_edge.sources.contract import (
 from wearlet_edge.sources.kinds import kind_of
 from wearlet_edge.sources.sink import Sink
 from wearlet_edge.studies.takes import open_takes
-
-FULL_SPEED = 1e6
 
 
 class RecordedSource(SignalSource):
@@ -65,7 +64,10 @@ class RecordedSource(SignalSource):
         if sensor or others:
             return super().takes(request, recipe, profile, wearer)
         opened = open_takes(Path(location), recipe, request.options, wearer)
-        return [NamedSegments(name, recording.segments(profile)) for name, recording in opened]
+        return [
+            NamedSegments(name, recording.segments(profile, request.last_s))
+            for name, recording in opened
+        ]
 
     def process(
         self, sink: Sink[T], at_once: Interceptor[T] | None = None

@@ -16,9 +16,9 @@ from wearlet_edge.sensors.simulation import SimulatedRadio
 from wearlet_edge.signal.labels import Intervals, Segment
 from wearlet_edge.signal.samples import unbroken_runs
 from wearlet_edge.signal.scale import SignalProfile
-from wearlet_edge.sources.contract import LiveSource, SourceRequest
+from wearlet_edge.sources.contract import FULL_SPEED, LiveSource, SourceRequest
 from wearlet_edge.sources.linked import LinkedSource, sensors_of
-from wearlet_edge.sources.recorded import FULL_SPEED, RecordedSource
+from wearlet_edge.sources.recorded import RecordedSource
 
 
 class SimulatedSource(LinkedSource):

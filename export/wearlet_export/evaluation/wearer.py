@@ -7,6 +7,7 @@ from typing import NamedTuple
 from wearlet_calibrate.head import Head
 from wearlet_edge.errors import RecordingError
 from wearlet_edge.model.explain import channel_importance
+from wearlet_edge.model.moments import MomentPicker
 from wearlet_edge.model.runtime import Runtime
 from wearlet_edge.signal.labels import Segment
 from wearlet_edge.wearers.calibration import Calibration
@@ -104,7 +105,9 @@ def score_wearer(models: FoldModels, name: str, own: Dataset) -> WearerResult | 
     for precision, variant in models.by_precision.items():
         variant_parts = [variant.embed(segment) for segment in segments]
         by_precision[precision] = score_head(variant_parts, variant.head, manifest)
-    importance = channel_importance(runtime, runtime.head, parts)
+    importance = channel_importance(
+        runtime, runtime.head, MomentPicker.of(runtime, runtime.head, parts)
+    )
     bouts = {}
     if runtime.windower.has_lasting_classes:
         later = [own for own in recordings if own.name not in split.calibrated_on]
