@@ -94,7 +94,7 @@ NO_APP = App(recognised_by="")
 def app_of(file_name: str, title: str) -> App:
     """Return the app that wrote a file that begins with this text, or else `NO_APP`."""
     for app in APPS.values():
-        if re.search(app.recognised_by, title) and re.match(app.file_name, file_name, re.I):
+        if re.match(app.file_name, file_name, re.I) and re.search(app.recognised_by, title):
             return app
     return NO_APP
 

@@ -83,7 +83,7 @@ def _parse_as_json(
     if (numbers[:, -1] != ROW_MARK).any():
         raise ValueError("the rows differ in length")
     texts = np.array([outer_cells[column] for column in text_columns], object)
-    wanted = numbers[:, np.subtract(number_columns, first)]
+    wanted = numbers.take(np.subtract(number_columns, first), axis=1)
     return Cells(texts.reshape(len(text_columns), len(lines)).T, wanted)
 
 

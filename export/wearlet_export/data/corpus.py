@@ -35,18 +35,18 @@ class Corpus:
         classes: The class names in sorted order; empty for a value, and without labels.
         signal: [time, channel], all segments end to end in the form that the encoder takes.
         starts: [window], each window's first sample in `signal`.
-        bounds: [window, 2], the first and last sample of the segment that each window lies in.
         targets: [window], an index into `classes`, or a value.
-        wearers: [window], whose window it is.
+        edges: [segment + 1], where each segment begins in `signal`, and where the last one ends.
+        owners: [segment], whose it is.
     """
 
     recipe: Recipe
     classes: tuple[str, ...]
     signal: Signal
     starts: Indices
-    bounds: Indices
     targets: np.ndarray
-    wearers: NDArray[np.str_]
+    edges: Indices
+    owners: NDArray[np.str_]
 
     @classmethod
     def of(cls, dataset: Dataset, profile: SignalProfile, *, labelled: bool = True) -> Self:
@@ -59,40 +59,39 @@ class Corpus:
         windower = windower_for(recipe)
         spread = np.array(profile.spread, np.float32)
         step = training_step(recipe)
-        signals, starts, bounds, labels = [], [], [], []
-        wearers: list[str] = []
-        offset = 0
+        signals, starts, labels, edges, owners = [], [], [], [0], []
         for wearer, recordings in dataset.wearers.items():
             for segment in segments_of(recordings):
                 windows = windower.cut(segment, spread, step=step)
                 usable = (windows.labelled & ~windows.bad) if labelled else ~windows.bad
                 kept = np.flatnonzero(usable)
-                end = offset + len(windows.signal)
                 signals.append(windows.signal)
-                starts.append(offset + kept * windows.hop)
-                bounds.append(np.tile([offset, end - 1], (len(kept), 1)))
+                starts.append(edges[-1] + kept * windows.hop)
                 labels.append(windows.targets[kept])
-                wearers += [wearer] * len(kept)
-                offset = end
-        if not wearers:
+                edges.append(edges[-1] + len(windows.signal))
+                owners.append(wearer)
+        count = sum(map(len, starts))
+        if not count:
             raise RecordingError(
                 f"no window of {recipe.window_s:g} s has one label throughout. "
                 f"Add a '{recipe.label_column}' column or a file of intervals, or shorten window_s"
             )
         classes: tuple[str, ...] = ()
-        targets = np.concatenate(labels) if labelled else np.zeros(len(wearers))
+        targets = np.concatenate(labels) if labelled else np.zeros(count)
         if labelled and recipe.output == "class":
-            names, targets = np.unique(targets.astype(str), return_inverse=True)
-            classes = tuple(names.tolist())
+            classes = tuple(sorted(map(str, set(targets))))
             _check_classes(recipe, classes)
+            code_of = {name: code for code, name in enumerate(classes)}
+            targets = np.array([code_of[str(label)] for label in targets])
         return cls(
             recipe=recipe,
             classes=classes,
-            signal=np.concatenate(signals),
+            # In any other order, each `take` from it would copy all of it.
+            signal=np.ascontiguousarray(np.concatenate(signals)),
             starts=np.concatenate(starts),
-            bounds=np.concatenate(bounds),
             targets=targets,
-            wearers=np.array(wearers),
+            edges=np.array(edges),
+            owners=np.array(owners),
         )
 
     @property
@@ -102,17 +101,26 @@ class Corpus:
 
     def part(self, chosen: np.ndarray) -> "Corpus":
         """Return the windows at some indices, or where a mask is true. The signal is shared."""
-        return replace(
-            self,
-            starts=self.starts[chosen],
-            bounds=self.bounds[chosen],
-            targets=self.targets[chosen],
-            wearers=self.wearers[chosen],
-        )
+        return replace(self, starts=self.starts[chosen], targets=self.targets[chosen])
+
+    def segment_numbers(self) -> Indices:
+        """Return [window], the segment that each lies in."""
+        return np.searchsorted(self.edges, self.starts, "right") - 1
+
+    @property
+    def bounds(self) -> Indices:
+        """[window, 2], the first and last sample of the segment that each window lies in."""
+        numbers = self.segment_numbers()
+        return np.column_stack([self.edges[numbers], self.edges[numbers + 1] - 1])
+
+    @property
+    def wearers(self) -> NDArray[np.str_]:
+        """[window], whose window it is."""
+        return self.owners[self.segment_numbers()]
 
     def without(self, wearers: Collection[str]) -> "Corpus":
         """Return the windows of all other wearers."""
-        return self.part(~np.isin(self.wearers, list(wearers)))
+        return self.part(~np.isin(self.owners, list(wearers))[self.segment_numbers()])
 
     def windows(self) -> Signal:
         """Return a copy of the windows, as [window, time, channel]."""

@@ -92,23 +92,26 @@ class Dataset:
             RecordingError: No recording is as long as a window.
         """
         length = self.recipe.window
-        windows = np.concatenate([tiles(segment.values, length) for segment in self.segments()])
-        if not len(windows):
+        # Segment by segment, since all the windows at once would copy the dataset several times.
+        parts = [tiles(own.values, length) for own in self.segments() if len(own.values) >= length]
+        if not parts:
             raise RecordingError(f"no recording has {self.recipe.window_s:g} s without a gap")
-        spreads = windows.std(axis=1)
+        spreads = np.concatenate([windows.std(axis=1) for windows in parts])
+        means = np.concatenate([windows.mean(axis=1, dtype=np.float64) for windows in parts])
+        variance = np.mean(np.square(spreads, dtype=np.float64), axis=0) + means.var(axis=0)
         # A flat window says nothing about how quiet a working sensor can be.
         live_spreads = np.where(spreads > 0, spreads, spreads.max(axis=0))
         accelerometers = self.recipe.triads(units.ACCELERATION)
         return SignalProfile(
-            spread=windows.std(axis=(0, 1), dtype=np.float64).tolist(),
+            spread=np.sqrt(variance).tolist(),
             quietest=np.quantile(live_spreads, 0.02, axis=0).tolist(),
             loudest=np.quantile(spreads, 0.999, axis=0).tolist(),
-            gravity=[_has_gravity(windows, self.recipe, triad) for triad in accelerometers],
+            gravity=[_has_gravity(parts, self.recipe, triad) for triad in accelerometers],
         )
 
 
-def _has_gravity(windows: Signal, recipe: Recipe, triad: list[int]) -> bool:
-    steady, steady_share = steady_g(windows, recipe, triad)
+def _has_gravity(parts: list[Signal], recipe: Recipe, triad: list[int]) -> bool:
+    steady, steady_share = np.hstack([steady_g(windows, recipe, triad) for windows in parts])
     return bool(np.median(steady) > GRAVITY_BAND_G[0] and np.median(steady_share) > 0.5)
 
 

@@ -39,11 +39,10 @@ def read_clips(path: Path = CLIPS) -> Signal:
 
 def resampled(clip: Signal, rate_hz: float, start_s: float, samples: int) -> Signal:
     """Return [time, channel] from `start_s` on, at another rate. Past its end, the clip repeats."""
-    clip_time_s = np.arange(len(clip)) / RATE_HZ
-    time_s = start_s + np.arange(samples) / rate_hz
-    period_s = len(clip) / RATE_HZ
-    columns = [np.interp(time_s, clip_time_s, column, period=period_s) for column in clip.T]
-    return np.column_stack(columns).astype(np.float32)
+    positions = (start_s + np.arange(samples) / rate_hz) * RATE_HZ
+    rows = np.floor(positions).astype(int)
+    before, after = (clip.take(own, axis=0, mode="wrap") for own in (rows, rows + 1))
+    return np.asarray(before + (positions - rows)[:, None] * (after - before), np.float32)
 
 
 def _suitable_sensors(recipe: Recipe) -> list[list[list[int]]]:

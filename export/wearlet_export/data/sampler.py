@@ -64,7 +64,8 @@ class Sampler:
 
 def _chances(corpus: Corpus) -> np.ndarray:
     """Weight each class of each wearer by the square root of its number of windows."""
-    _, groups = np.unique(corpus.wearers, return_inverse=True)
+    _, owners = np.unique(corpus.owners, return_inverse=True)
+    groups = owners[corpus.segment_numbers()]
     if corpus.classes:
         groups = groups * len(corpus.classes) + corpus.targets
     weights = np.bincount(groups)[groups] ** -0.5

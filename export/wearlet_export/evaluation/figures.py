@@ -24,6 +24,11 @@ def figures(scored: Scored) -> Figures:
     }
 
 
+def headline_figure(scored: Scored) -> float | None:
+    """Return the share that is delivered, or for a value the mean absolute error."""
+    return _value_figures(scored)["mae"] if scored.is_value else scored.delivered
+
+
 def _value_figures(scored: Scored) -> Figures:
     """Windows with bad signal have no estimate, and so no error."""
     valid = scored.part(np.isfinite(scored.guess))

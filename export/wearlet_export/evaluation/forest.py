@@ -12,7 +12,9 @@ from wearlet_export.data.corpus import Corpus
 from wearlet_export.evaluation.scoring import NO_LABEL, Scored, pooled
 
 TRAINING_WINDOWS = 12_000
-TREES = 200
+# Training windows overlap, so a tree loses nothing by drawing only so many. On four public studies,
+# twice the trees on three times the windows took five times as long, and were no more accurate.
+TREES, WINDOWS_PER_TREE = 100, 4000
 BANDS = 8
 QUANTILES = 5
 # The spectrum is padded to this many times the window's length, for a finer peak.
@@ -74,7 +76,10 @@ class Forest:
         self._smoothing = smoothing
         training = _training_windows(corpus, seed)
         kind = RandomForestClassifier if corpus.classes else RandomForestRegressor
-        self._forest = kind(TREES, max_features="sqrt", n_jobs=-1, random_state=seed)
+        drawn = min(WINDOWS_PER_TREE, len(training.targets))
+        self._forest = kind(
+            TREES, max_features="sqrt", max_samples=drawn, n_jobs=-1, random_state=seed
+        )
         self._forest.fit(features(training.windows()), training.targets)
         self._classes: tuple[str, ...] = ()
         if corpus.classes:
@@ -82,16 +87,21 @@ class Forest:
 
     def score(self, segments: Sequence[Windows]) -> Scored:
         """Decide the labelled windows of some segments."""
-        return pooled([self._score(windows) for windows in segments if len(windows.bad)])
+        segments = [windows for windows in segments if len(windows.bad)]
+        inputs = [features(spans(own.signal, self._window, own.hop)) for own in segments]
+        # All in one call, since each costs as much as some thousands of windows.
+        predict = self._forest.predict_proba if self._classes else self._forest.predict
+        ends = np.cumsum([len(own) for own in inputs])
+        outputs = predict(np.concatenate(inputs)).reshape(ends[-1], -1)
+        pairs = zip(segments, np.split(outputs, ends[:-1]), strict=True)
+        return pooled([self._score(windows, own) for windows, own in pairs])
 
-    def _score(self, windows: Windows) -> Scored:
-        inputs = features(spans(windows.signal, self._window, windows.hop))
+    def _score(self, windows: Windows, outputs: np.ndarray) -> Scored:
+        outputs = smoothed(outputs.astype(np.float32), windows.bad, self._smoothing)
         if self._classes:
-            outputs = self._smoothed(self._forest.predict_proba(inputs), windows)
             labels = np.array(self._classes, object)[outputs.argmax(axis=1)]
             guess = np.where(windows.bad, NO_LABEL, labels)
         else:
-            outputs = self._smoothed(self._forest.predict(inputs)[:, None], windows)
             guess = np.where(windows.bad, np.nan, outputs[:, 0])
         scored = Scored(
             truth=windows.targets,
@@ -102,6 +112,3 @@ class Forest:
             classes=self._classes,
         )
         return scored.part(windows.labelled)
-
-    def _smoothed(self, outputs: np.ndarray, windows: Windows) -> Signal:
-        return smoothed(outputs.astype(np.float32), windows.bad, self._smoothing)

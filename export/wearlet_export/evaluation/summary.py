@@ -18,7 +18,13 @@ from wearlet_edge.recipe import Recipe
 from wearlet_export.data.calibration_split import calibration_seconds
 from wearlet_export.data.dataset import Dataset
 from wearlet_export.evaluation.bouts import BoutScore
-from wearlet_export.evaluation.figures import Figures, class_rates, figures, interval
+from wearlet_export.evaluation.figures import (
+    Figures,
+    class_rates,
+    figures,
+    headline_figure,
+    interval,
+)
 from wearlet_export.evaluation.scoring import NO_LABEL, Scored, pooled
 from wearlet_export.evaluation.wearer import LeftOut, WearerResult
 from wearlet_export.runs.run import RunRecord
@@ -126,7 +132,7 @@ def _paired_differences(rows: Sequence[dict[str, Any]], headline: str) -> dict[s
 def _calibration_curve(wearers: Sequence[WearerResult], headline: str) -> list[Figures]:
     points = []
     for seconds in wearers[0].curve:
-        by_wearer = [figures(wearer.curve[seconds]) for wearer in wearers]
+        by_wearer = [{headline: headline_figure(wearer.curve[seconds])} for wearer in wearers]
         points.append({"seconds": seconds, **_interval_of(headline, by_wearer)})
     return points
 
@@ -135,7 +141,9 @@ def _by_precision(wearers: Sequence[WearerResult], headline: str) -> dict[str, F
     intervals = {}
     for precision in wearers[0].by_precision:
         if all(precision in wearer.by_precision for wearer in wearers):
-            by_wearer = [figures(wearer.by_precision[precision]) for wearer in wearers]
+            by_wearer = [
+                {headline: headline_figure(own.by_precision[precision])} for own in wearers
+            ]
             intervals[precision] = _interval_of(headline, by_wearer)
     return intervals
 

@@ -170,7 +170,7 @@ def _inner_folds(dataset: Dataset, corpora: Sequence[Corpus], source: Lineage) -
     """Return whom to hold out in turn: labelled wearers, and if possible ones new to the source."""
     labelled = set(dataset.wearers)
     for corpus in corpora:
-        labelled &= set(np.unique(corpus.wearers).tolist())
+        labelled &= set(corpus.owners[np.unique(corpus.segment_numbers())].tolist())
     if len(labelled) < 2:
         raise RecordingError(
             "there is too little labelled signal to hold any out. Record each class twice, or for "
