@@ -97,22 +97,24 @@ def test_throttling_now_is_told_from_throttling_since_boot(vcgencmd):
 
 
 def known_load(phases, time_s):
-    extra_w = {"idle": 0, "decisions": 1.5, "live": 0.4, "calibrations": 2}
+    extra_w = {"idle": 0, "decisions": 1.5, "live": 0.4, "unattended": 0.1, "calibrations": 2}
     index = np.searchsorted([phase["start_s"] for phase in phases], time_s, "right") - 1
     return 3 + np.array([extra_w[phases[i]["kind"]] for i in index])
 
 
 def test_a_known_load_on_a_drifting_idle_gives_its_joules():
-    kinds = ["idle", *["live", "idle", "calibrations", "idle"] * 3]
+    kinds = ["idle", *["live", "idle", "unattended", "idle", "calibrations", "idle"] * 3]
     phases = [
-        energy.Phase(k, 10 * i, 10 * i + 10, {"live": 20, "calibrations": 100}.get(k, 0))
+        energy.Phase(
+            k, 10 * i, 10 * i + 10, {"live": 20, "unattended": 20, "calibrations": 100}.get(k, 0)
+        )
         for i, k in enumerate(kinds)
     ]
-    time_s = np.arange(0.05, 130, 0.1)
+    time_s = np.arange(0.05, 190, 0.1)
     watts = (
         known_load([p._asdict() for p in phases], time_s)
-        + 0.002 * (time_s - 65)
-        + np.random.default_rng(0).normal(0, 0.05, 1300)
+        + 0.002 * (time_s - 95)
+        + np.random.default_rng(0).normal(0, 0.05, 1900)
     )
     result = energy.energy_of(phases, PowerLog("test", "nothing", time_s, watts), 0.5, 34)
     for key, truth in (
@@ -122,6 +124,7 @@ def test_a_known_load_on_a_drifting_idle_gives_its_joules():
     ):
         assert result[key]["low"] < truth < result[key]["high"]
         assert result[key]["mean"] == pytest.approx(truth, rel=0.03)
+    assert result["unattended"]["battery_life_h"]["mean"] == pytest.approx(34 / 3.1, rel=0.01)
 
 
 @pytest.fixture(scope="module")
@@ -150,6 +153,12 @@ def test_every_variant_is_timed_both_back_to_back_and_paced(unmetered):
             assert 0 < variant[pace]["median"] <= variant[pace]["p99"]
 
 
+def test_with_no_one_listening_it_wakes_far_less_often(unmetered):
+    live = unmetered.results["live"]
+    assert 0 < 4 * live["unattended"]["wake_ups_per_s"] < live["wake_ups_per_s"]
+    assert "The same with no one listening" in (unmetered.out / "bench.html").read_text()
+
+
 def test_the_fastest_variant_can_be_stored_as_the_default(unmetered):
     assert wearlet.load(MODEL, home=unmetered.home).engine == unmetered.results["fastest"]
 
@@ -176,6 +185,7 @@ def test_a_meter_on_the_board_is_read_around_a_live_source(tmp_path, monkeypatch
     results = wearlet.bench(MODEL, source, seconds=0.3)
     assert [phase["kind"] for phase in results["phases"]].count("live") == 3
     assert results["energy"]["battery_life_h"]["mean"] == pytest.approx(37 / 2)
+    assert results["energy"]["unattended"]["battery_life_h"]["mean"] == pytest.approx(37 / 2)
     assert results["energy"]["joules_per_decision"]["mean"] == pytest.approx(0, abs=1e-9)
 
 

@@ -75,3 +75,10 @@ def peak_memory_mb() -> float:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     # macOS counts bytes, and the others kilobytes.
     return peak / 2**20 if sys.platform == "darwin" else peak / 2**10
+
+
+def wake_ups() -> int:
+    """Return how often this process's threads have gone to sleep, and so have had to be woken."""
+    import resource  # Windows lacks it
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wearlet_edge.bench.live import streaming
+from wearlet_edge.bench.live import Probe, Running, streaming
 from wearlet_edge.bench.workload import calibration_call, streaming_call
 from wearlet_edge.meters.meter import READING_ERRORS, Meter, PowerLog
 from wearlet_edge.model.runtime import Runtime
@@ -27,7 +27,8 @@ class Phase(NamedTuple):
     """A stretch of time under one kind of load.
 
     Attributes:
-        kind: "idle", "calibrations", "decisions" (back to back) or "live" (from a sensor).
+        kind: "idle", "calibrations", "decisions" (back to back), "live" (from a sensor, for a
+            listener) or "unattended" (from a sensor, in bulk).
         start_s: The Unix time at which it began.
         end_s: The Unix time at which it ended.
         count: How many decisions or calibrations were made in it.
@@ -84,29 +85,33 @@ def _idle(seconds: float) -> Phase:
     return Phase("idle", start_s, time.time(), 0)
 
 
-async def _live(runtime: Runtime, source: Source, seconds: float) -> Phase:
+async def _live(
+    kind: str, running: Running, runtime: Runtime, source: Source, seconds: float
+) -> Phase:
     async with streaming(runtime, source) as probe:
         start_s = time.time()
         decided_before = probe.decided
-        await asyncio.sleep(seconds)
-        return Phase("live", start_s, time.time(), probe.decided - decided_before)
+        await running(probe, seconds)
+        return Phase(kind, start_s, time.time(), probe.decided - decided_before)
 
 
 def run_phases(runtime: Runtime, source: Source | None, seconds: float) -> list[Phase]:
     """Run `ROUNDS` rounds of deciding and calibrating, in phases of `seconds` each.
 
-    Decisions are made live on `source`, or back to back if that is None. Each loaded phase lies
-    between two idle ones, in which no sensor is connected.
+    Decisions are made on `source` with and without a listener, or back to back if that is None.
+    Each loaded phase lies between two idle ones, in which no sensor is connected.
     """
     decide = streaming_call(runtime)
     calibrate = calibration_call(runtime)
     phases = [_idle(seconds)]
     for _ in range(ROUNDS):
         if source:
-            phases.append(asyncio.run(_live(runtime, source, seconds)))
+            for kind, running in (("live", Probe.listen), ("unattended", Probe.leave_unattended)):
+                phases.append(asyncio.run(_live(kind, running, runtime, source, seconds)))
+                phases.append(_idle(seconds))
         else:
             phases.append(_repeat("decisions", decide, seconds))
-        phases.append(_idle(seconds))
+            phases.append(_idle(seconds))
         phases.append(_repeat("calibrations", calibrate, seconds))
         phases.append(_idle(seconds))
     return phases
@@ -121,6 +126,20 @@ def _confidence_interval(values: Sequence[float]) -> dict[str, float]:
 def _settled_watts(phase: Phase, log: PowerLog) -> float:
     settled_s = phase.start_s + SETTLING_SHARE * (phase.end_s - phase.start_s)
     return log.mean_watts(settled_s, phase.end_s)
+
+
+def _power_and_life(watts: Sequence[float], battery_wh: float) -> dict[str, Any]:
+    def life_h(power_w: float) -> float | None:
+        return battery_wh / power_w if power_w > 0 else None
+
+    power = _confidence_interval(watts)
+    # Life falls as power rises, so the interval's ends change places.
+    life = {
+        "mean": life_h(power["mean"]),
+        "low": life_h(power["high"]),
+        "high": life_h(power["low"]),
+    }
+    return {"mean_w": power, "battery_life_h": life}
 
 
 def energy_of(
@@ -145,6 +164,7 @@ def energy_of(
     decision_joules = []
     calibration_joules = []
     running_watts = []
+    unattended_watts = []
     for index, phase in enumerate(phases):
         if not phase.count:
             continue
@@ -153,6 +173,8 @@ def energy_of(
         joules_each = (watts[index] - idle_w) * (phase.end_s - phase.start_s) / phase.count
         if phase.kind == "calibrations":
             calibration_joules.append(joules_each)
+        elif phase.kind == "unattended":
+            unattended_watts.append(watts[index])
         elif phase.kind == "live":
             decision_joules.append(joules_each)
             running_watts.append(watts[index])
@@ -164,24 +186,14 @@ def energy_of(
     if not any(phase.kind == "live" for phase in phases):
         does_not_see += "; nor the radio and waking up, without --source"
     idle_watts = [watts[index] for index, phase in enumerate(phases) if phase.kind == "idle"]
-    power = _confidence_interval(running_watts)
-
-    def life_h(power_w: float) -> float | None:
-        return battery_wh / power_w if power_w > 0 else None
-
     return {
         "meter": log.name,
         "does_not_see": does_not_see,
         "idle_w": float(np.mean(idle_watts)),
-        "mean_w": power,
+        **_power_and_life(running_watts, battery_wh),
+        "unattended": _power_and_life(unattended_watts, battery_wh) if unattended_watts else None,
         "joules_per_decision": _confidence_interval(decision_joules),
         "joules_per_calibration": _confidence_interval(calibration_joules),
         "battery_wh": battery_wh,
-        # Life falls as power rises, so the interval's ends change places.
-        "battery_life_h": {
-            "mean": life_h(power["mean"]),
-            "low": life_h(power["high"]),
-            "high": life_h(power["low"]),
-        },
         "phase_watts": watts,
     }

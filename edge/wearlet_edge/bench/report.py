@@ -84,18 +84,29 @@ def summary_rows(results: Results) -> Rows:
     ]
 
 
+def _format_cost(cost: dict[str, Any], is_simulated: bool) -> str:
+    text = f"{cost['cpu_us_per_signal_s']} us"
+    if is_simulated:
+        text += ", with the simulated sensor's own"
+    if "wake_ups_per_s" in cost:
+        text += f"; {cost['wake_ups_per_s']:g} wake-ups a second"
+    return text
+
+
 def _live_rows(results: Results) -> Rows:
     live = results["live"]
     stages = [f"{name} {time_us:.1f}" for name, time_us in results["stages_us"].items()]
-    cpu = f"{live['cpu_us_per_signal_s']} us"
-    if live["simulated"]:
-        cpu += ", with the simulated sensor's own"
+    costs = [("CPU per second of signal", _format_cost(live, live["simulated"]))]
+    if unattended := live.get("unattended"):  # version 1 lacks it
+        costs.append(
+            ("The same with no one listening", _format_cost(unattended, live["simulated"]))
+        )
     delays_ms = _format_percentiles(live["packet_to_decision_ms"])
     return [
         ("Fastest sound variant", results["fastest"]),
         ("Stages, us per hop", ", ".join(stages)),
         ("Packet to decision, ms", f"{delays_ms} (median / 95th / 99th percentile)"),
-        ("CPU per second of signal", cpu),
+        *costs,
         ("Start to first decision", f"{results['start_up_s']:.2f} s"),
         ("Peak memory", f"{results['memory_mb']:.0f} MB"),
         ("One calibration", f"{results['calibration_ms']:.1f} ms"),
@@ -110,7 +121,7 @@ def _energy_rows(results: Results) -> Rows:
         if results["phases"]:
             note += "; join the meter's log with --power-log"
         return [("Energy", note)]
-    return [
+    rows: Rows = [
         ("Meter", f"{energy['meter']}. It does not see {energy['does_not_see']}"),
         ("Idle power", f"{energy['idle_w']:.3g} W"),
         ("Mean power", _format_interval(energy["mean_w"], "W")),
@@ -118,6 +129,14 @@ def _energy_rows(results: Results) -> Rows:
         ("Per calibration, above idle", _format_interval(energy["joules_per_calibration"], "J")),
         (f"Life on {energy['battery_wh']:g} Wh", _format_interval(energy["battery_life_h"], "h")),
     ]
+    if unattended := energy.get("unattended"):
+        rows.append(
+            ("Mean power with no one listening", _format_interval(unattended["mean_w"], "W"))
+        )
+        rows.append(
+            ("Life with no one listening", _format_interval(unattended["battery_life_h"], "h"))
+        )
+    return rows
 
 
 def _comparable_figures(results: Results) -> dict[str, float]:
@@ -129,6 +148,8 @@ def _comparable_figures(results: Results) -> dict[str, float]:
         for key in ("start_up_s", "memory_mb", "calibration_ms"):
             figures[key] = results[key]
         figures["cpu_us_per_signal_s"] = results["live"]["cpu_us_per_signal_s"]
+        if unattended := results["live"].get("unattended"):
+            figures["unattended cpu_us_per_signal_s"] = unattended["cpu_us_per_signal_s"]
     if results["energy"]:
         for key in ("mean_w", "joules_per_decision", "joules_per_calibration"):
             figures[key] = results["energy"][key]["mean"]
