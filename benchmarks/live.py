@@ -22,10 +22,10 @@ from tests.rigs.fake_bluez import FakeBlueZ, private_bus
 from tests.rigs.serving import free_port
 
 RATE_HZ = 50
-# The checks of a new stream grow rarer over its first half minute.
-WARM_UP_S = 30
+# The checks of a new stream grow rarer over its first seconds.
+WARM_UP_S = 20
 # A whole number of the gateway's commits.
-MEASURED_S = 16
+MEASURED_S = 12
 PEER = Path(__file__).with_name("peer_gateway.py")
 WITHOUT_BOUTS = """
 import runpy

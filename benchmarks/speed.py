@@ -226,7 +226,7 @@ def taught_rows(folders):
 
         for model in (demo_data.MODEL, taught):
             wearlet.load(model, home=folder).calibrate(folder / "first.csv", "ann")
-        rounds = [(cpu_us(demo_data.MODEL), cpu_us(taught)) for _ in range(5)]
+        rounds = [(cpu_us(demo_data.MODEL), cpu_us(taught)) for _ in range(LIVE_ROUNDS)]
     report("Live CPU, packaged and taught model", *map(median, zip(*rounds, strict=True)), "us")
 
 
@@ -234,7 +234,7 @@ def bout_rows(folders):
     """The peer's column has `serve` with its bouts switched off."""
     model = folders("short") / "model.wearlet"
     sides = live.serve(model, program=[sys.executable, "-c", live.WITHOUT_BOUTS]), live.serve(model)
-    rounds = [[live.measure(model, side, 1).cpu_us for side in sides] for _ in range(5)]
+    rounds = [[live.measure(model, side, 1).cpu_us for side in sides] for _ in range(LIVE_ROUNDS)]
     report(
         "Live CPU of serve, without and with bouts", *map(median, zip(*rounds, strict=True)), "us"
     )
