@@ -8,6 +8,7 @@ import wearlet
 from benchmarks.processes import memory_mb
 from wearlet import demo_data
 from wearlet_edge.sensors import simulation
+from wearlet_edge.service import storage
 from wearlet_edge.service.gateway import running
 from wearlet_edge.signal.samples import Block
 from wearlet_edge.wearers.store import WearerStore
@@ -17,6 +18,7 @@ SAMPLES_PER_PACKET = 10
 
 
 async def main(home):
+    storage.EXPIRE_EVERY_S = 1  # a day passes in seconds
     path = WearerStore(home).database.path.with_name("first.csv")
     signal = next(demo_data.shoulder_tables())[1].values[:1000]
     demo_data.write_session(path, demo_data.WEARER, 0, 8)

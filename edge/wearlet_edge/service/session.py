@@ -66,6 +66,11 @@ class DecidedBatch(NamedTuple):
     head: Head
     clock_offset_s: float
 
+    @property
+    def end_s(self) -> float:
+        """The last decision's time on the source's own clock."""
+        return self.decisions[-1].time - self.clock_offset_s
+
 
 class WearerSession:
     """Feeds one wearer's source to their pipeline. All but the constructor runs on the event loop.
@@ -267,14 +272,21 @@ class WearerSession:
             self.journal.add_decisions(decisions)
             self.bouts.collect(self.pipeline, self._bout_stage)
             self.latest, self.latest_at_s = decisions[-1], time.monotonic()
-            head, clock_offset_s = self.model.heads[0].head, self.source.shown_s(0.0)
-            self.latest_batches.append(DecidedBatch(decisions, head, clock_offset_s))
+            self._keep_as_recent(decisions)
             self.decided += len(decisions)
             self._proven = None
             if self._refusal:
                 self._refusal = ""
                 self._tell([], [])
         self._tell(blocks, decisions)
+
+    def _keep_as_recent(self, decisions: Sequence[Decision]) -> None:
+        batches, clock_offset_s = self.latest_batches, self.source.shown_s(0.0)
+        batches.append(DecidedBatch(decisions, self.model.heads[0].head, clock_offset_s))
+        # The first is not needed once the second ends before the recent signal begins.
+        oldest_s = batches[-1].end_s - RECENT_S - self.model.runtime.recipe.window_s
+        while len(batches) > 1 and batches[1].end_s < oldest_s:
+            batches.popleft()
 
     def _tell(self, blocks: Sequence[Block], decisions: Sequence[Decision]) -> None:
         for listener in self._listeners:
