@@ -76,6 +76,10 @@ def test_one_gateways_end_leaves_the_others_wearers_available(broker, source, tm
     with serving_here({"bob": source}, home=tmp_path / "other", mqtt=broker.settings):
         with serving("--config", config) as gateway:
             wait_until(lambda: is_online(broker, "ann") and is_online(broker, "bob"))
+            # Decisions follow the retained messages, so none of those is still on its way.
+            wait_until(
+                lambda: all(broker.decisions(f"wearlet/{n}/decision") for n in ("ann", "bob"))
+            )
             getattr(gateway, ending)()
         wait_until(lambda: ("wearlet/availability", "offline") in broker.messages)
         wait_until(lambda: broker.latest("wearlet/availability") == "online")
